@@ -1,0 +1,1 @@
+"""Node embeddings for heterogeneous graphs in PyTorch Geometric."""

@@ -1,0 +1,60 @@
+"""Argument checks shared by every layer. Kernels check no bounds, so these run first."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import psutil
+
+
+def check_int(name: str, value: Any, minimum: int = 1, maximum: int = 2**31 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise ValueError(f"'{name}' must be an integer, but got {value!r}")
+    number = int(value)
+    if number < minimum:
+        raise ValueError(f"'{name}' must be at least {minimum}, but got {number}")
+    if number > maximum:
+        raise ValueError(f"'{name}' must be at most {maximum}, but got {number}")
+    return number
+
+
+def check_float(
+    name: str, value: Any, maximum: float = math.inf, *, positive: bool = False
+) -> float:
+    """Accepts a finite number from 0 to `maximum`; `positive` rules out 0."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise ValueError(f"'{name}' must be a finite number, but got {value!r}")
+    number = float(value)
+    if number < 0 or (positive and number == 0):
+        lowest = "above 0" if positive else "at least 0"
+        raise ValueError(f"'{name}' must be {lowest}, but got {number}")
+    if number > maximum:
+        raise ValueError(f"'{name}' must be at most {maximum}, but got {number}")
+    return number
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"'{name}' must be True or False, but got {value!r}")
+    return bool(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"'{name}' must be one of {list(choices)}, but got {value!r}")
+    return value
+
+
+def check_seed(seed: Any) -> int | None:
+    return None if seed is None else check_int("seed", seed, -(2**63), 2**64 - 1)
+
+
+def check_fits_in_memory(num_bytes: int, what: str, way_out: str) -> None:
+    # Asking the system costs more than a small request does.
+    if num_bytes > 2**28 and num_bytes > (total := psutil.virtual_memory().total):
+        raise ValueError(
+            f"{what} would take {num_bytes / 2**30:,.1f} GiB, but this machine has "
+            f"{total / 2**30:,.1f} GiB. {way_out}"
+        )

@@ -1,0 +1,70 @@
+"""How kernels are compiled, and the helpers that kernels in other files may call."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+Array = np.ndarray
+
+_HELPERS_VERSION = zlib.crc32(Path(__file__).read_bytes())
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles on first call, releases the GIL, and caches on disk where a folder is writable."""
+    # Numba's cache watches only the kernel's own file, so this file's checksum joins its name.
+    function.__qualname__ += f"_{_HELPERS_VERSION:08x}"
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:
+        return njit(**options)(function)
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, position: Any) -> Any:
+    """Starts loading the element at a flat position of a contiguous array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        int32 = ir.IntType(32)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        for_reading, keep_in_cache, is_data = int32(0), int32(3), int32(1)
+        builder.call(function, [address, for_reading, keep_in_cache, is_data])
+
+    return types.void(array, types.int64), generate
+
+
+@intrinsic
+def random_bits(typing_context: Any, key: Any, counter: Any) -> Any:
+    """Output number `counter` of the SplitMix64 generator seeded with `key`, as uint64."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = ir.IntType(64)
+        offset = builder.mul(builder.add(args[1], word(1)), word(0x9E3779B97F4A7C15))
+        bits = builder.add(args[0], offset)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            bits = builder.mul(builder.xor(bits, builder.lshr(bits, word(shift))), word(factor))
+        return builder.xor(bits, builder.lshr(bits, word(31)))
+
+    return types.uint64(types.uint64, types.uint64), generate
+
+
+@intrinsic
+def below(typing_context: Any, bits: Any, bound: Any) -> Any:
+    """Maps 64 random bits to an int64 in [0, bound). The high bits decide it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(builder.zext(args[0], wide), builder.zext(args[1], wide))
+        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+    return types.int64(types.uint64, types.int64), generate

@@ -1,0 +1,134 @@
+"""Turns walks into anonymous patterns, and patterns into tokens and counts.
+
+Patterns are int16 arrays shaped [channel, position, walk], padded with -1. Walks come last so
+that the inner loops run over many walks at once in SIMD lanes.
+"""
+
+import numpy as np
+from numba import uint64
+
+from .jit import Array, kernel, random_bits
+
+BLOCK = 512
+
+
+@kernel
+def anonymize(walks: Array, order: Array) -> None:
+    """Replaces each node of `walks` [position, walk] by the order in which it was first seen."""
+    num_positions, num_walks = walks.shape
+    num_seen = np.empty(BLOCK, np.int16)
+    rank = np.empty(BLOCK, np.int16)
+    for begin in range(0, num_walks, BLOCK):
+        size = min(BLOCK, num_walks - begin)
+        for w in range(size):
+            num_seen[w] = 0
+        for position in range(num_positions):
+            node = walks[position, begin:]
+            for w in range(size):
+                rank[w] = num_seen[w]
+            # A walk has no self-loops, so the position just before cannot match.
+            for earlier in range(position - 1):
+                earlier_node, earlier_rank = walks[earlier, begin:], order[earlier, begin:]
+                for w in range(size):
+                    known, unknown = earlier_rank[w], rank[w]
+                    rank[w] = known if earlier_node[w] == node[w] else unknown
+            out = order[position, begin:]
+            for w in range(size):
+                found = rank[w]
+                num_seen[w] += found == num_seen[w]
+                out[w] = found if node[w] >= 0 else -1
+
+
+@kernel
+def look_up(table: Array, ids: Array, out: Array) -> None:
+    """`out = table[ids + 1]`, so that the table's first entry serves the padding."""
+    for i in range(len(ids)):
+        out[i] = table[uint64(ids[i] + 1)]
+
+
+@kernel
+def coarsen(order: Array, node_type: Array, listed_type: Array, listed_count: Array) -> None:
+    """From HAWs to CHAWs: the start's type, then (type, distinct nodes) in order of landing.
+
+    The outputs arrive filled with -1.
+    """
+    num_positions, num_walks = order.shape
+    for w in range(num_walks):
+        listed_type[0, w] = node_type[0, w]
+        num_seen = 1
+        for position in range(1, num_positions):
+            if order[position, w] < 0:
+                break
+            slot = 1
+            while listed_type[slot, w] >= 0 and listed_type[slot, w] != node_type[position, w]:
+                slot += 1
+            if listed_type[slot, w] < 0:
+                listed_type[slot, w] = node_type[position, w]
+                listed_count[slot, w] = 0
+            if order[position, w] == num_seen:
+                num_seen += 1
+                listed_count[slot, w] += 1
+
+
+@kernel
+def pack(fields: Array, word: Array, shift: Array, keys: Array) -> None:
+    """Packs `fields` [field, walk] without loss into zeroed `keys` [word, walk]."""
+    for field in range(len(fields)):
+        values, out, bits = fields[field], keys[word[field]], uint64(shift[field])
+        for w in range(len(values)):
+            out[w] |= uint64(values[w] + 1) << bits
+
+
+@kernel
+def intern(
+    keys: Array, slots: Array, known: Array, size: int, grow: bool, token: Array, first: Array
+) -> int:
+    """Finds each key's token in an open-addressing table, comparing keys in full.
+
+    `slots` holds tokens (-1 where free) and `known[:, token]` their keys. An unseen key becomes
+    a new token if `grow`, with its place in `keys` appended to `first`, and -1 otherwise.
+    Returns the number of new tokens.
+    """
+    num_words, num_keys = keys.shape
+    mask = uint64(len(slots) - 1)
+    num_new = 0
+    for i in range(num_keys):
+        slot = random_bits(keys[0, i], 0)
+        for word in range(1, num_words):
+            slot = random_bits(slot ^ keys[word, i], 0)
+        while True:
+            found = slots[slot & mask]
+            if found < 0:
+                if grow:
+                    found = slots[slot & mask] = size + num_new
+                    for word in range(num_words):
+                        known[word, found] = keys[word, i]
+                    first[num_new] = i
+                    num_new += 1
+                break
+            difference = known[0, uint64(found)] ^ keys[0, i]
+            word = 1
+            while word < num_words and difference == 0:
+                difference = known[word, found] ^ keys[word, i]
+                word += 1
+            if difference == 0:
+                break
+            slot += uint64(1)
+        token[i] = found
+    return num_new
+
+
+@kernel
+def tally(token: Array, counter: Array, rowptr: Array, col: Array, count: Array) -> None:
+    """Counts the tokens in each row of `token`, as a CSR. `counter` is zeroed scratch."""
+    size = 0
+    for row in range(len(token)):
+        begin = rowptr[row] = size
+        for t in token[row]:
+            col[uint64(size)] = t
+            size += counter[uint64(t)] == 0
+            counter[uint64(t)] += 1
+        for entry in range(begin, size):
+            count[entry] = counter[col[entry]]
+            counter[col[entry]] = 0
+    rowptr[len(token)] = size

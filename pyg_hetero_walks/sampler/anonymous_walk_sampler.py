@@ -1,0 +1,259 @@
+"""Anonymous walks (AW), heterogeneous ones (HAW) and their coarse form (CHAW)."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import get_worker_info
+
+from ..checks import check_flag, check_int
+from ..graph import GraphInput, NodeIndex, ReverseEdgeTypes
+from ..kernels.patterns import anonymize, coarsen, look_up, tally
+from ..kernels.threads import stream_map
+from .lexicon import MAX_PATTERN_LENGTH, Lexicon
+from .transitions import Bias
+from .walk_sampler import WalkSampler
+
+Result = TypeVar("Result")
+
+MAX_WALKS_PER_NODE = 2**22
+_POSITIONS_PER_CHUNK = 2**18
+
+
+class Counts(NamedTuple):
+    """A CSR of nodes by tokens."""
+
+    rowptr: np.ndarray
+    token: np.ndarray
+    value: np.ndarray
+
+    @classmethod
+    def stack(cls, parts: Sequence["Counts"]) -> "Counts":
+        empty = np.empty(0, np.int32)
+        sizes = np.concatenate([[0], *(np.diff(part.rowptr) for part in parts)])
+        token = np.concatenate([empty, *(part.token for part in parts)])
+        return cls(sizes.cumsum(), token, np.concatenate([empty, *(part.value for part in parts)]))
+
+    def renumbered(self, new_token: np.ndarray) -> "Counts":
+        """With token `t` called `new_token[t]`, and dropped if that is -1."""
+        token = new_token.take(self.token)
+        if new_token.min(initial=0) >= 0:
+            return Counts(self.rowptr, token, self.value)
+        kept = np.flatnonzero(token >= 0)
+        return Counts(np.searchsorted(kept, self.rowptr), token[kept], self.value[kept])
+
+
+class PatternChunk(NamedTuple):
+    """Some nodes' walks: `index` [nodes, walks] points into the chunk's distinct `patterns`."""
+
+    patterns: np.ndarray
+    index: np.ndarray
+
+    def counted(self) -> tuple[np.ndarray, Counts]:
+        rowptr = np.empty(len(self.index) + 1, np.int64)
+        token, count = np.empty((2, self.index.size), np.int32)
+        tally(self.index, np.zeros(self.patterns.shape[-1], np.int32), rowptr, token, count)
+        size = rowptr[-1]
+        return self.patterns, Counts(rowptr, token[:size].copy(), count[:size].copy())
+
+
+class AnonymousWalkSampler:
+    """Samples walks and keeps only their shape. See Guo et al., "Representation Learning on
+    Heterostructures via Heterogeneous Anonymous Walks".
+
+    Args:
+        data: A `HeteroData`, `Data`, `Batch` or `TypedGraph`.
+        walk_length: Steps per walk, at most 64.
+        walks_per_node: Walks from each start.
+        kind: "aw", "haw" or "chaw".
+        use_relations: Make the relation of each step part of the pattern.
+        lexicon: A lexicon to use frozen: it stays as it is, and patterns that it lacks get the
+            token -1 and are not counted. By default the sampler's own grows with every call.
+        bias, weight_attr, directed, rev_edge_types, seed: As in `WalkSampler`.
+    """
+
+    def __init__(
+        self,
+        data: GraphInput,
+        walk_length: int = 6,
+        walks_per_node: int = 1024,
+        *,
+        kind: str = "haw",
+        use_relations: bool = False,
+        lexicon: Lexicon | None = None,
+        bias: Bias = None,
+        weight_attr: str | None = None,
+        directed: bool = False,
+        rev_edge_types: ReverseEdgeTypes = None,
+        seed: int | None = None,
+    ) -> None:
+        self.walker = WalkSampler(
+            data,
+            check_int("walk_length", walk_length, maximum=MAX_PATTERN_LENGTH),
+            check_int("walks_per_node", walks_per_node, maximum=MAX_WALKS_PER_NODE),
+            bias=bias,
+            weight_attr=weight_attr,
+            directed=directed,
+            rev_edge_types=rev_edge_types,
+            seed=seed,
+        )
+        self.graph = self.walker.graph
+        schema = self.graph.schema
+        edge_types = schema.edge_types if check_flag("use_relations", use_relations) else None
+        self._graph_lexicon = Lexicon(kind, walk_length, schema.node_types, edge_types)
+        self._frozen = lexicon is not None
+        self.lexicon = self._graph_lexicon if lexicon is None else self._checked(lexicon)
+        self._type_of_node = np.repeat(
+            np.arange(-1, len(schema.node_types), dtype=np.int16), (1, *schema.num_nodes)
+        )
+
+    def _checked(self, lexicon: Lexicon) -> Lexicon:
+        if not isinstance(lexicon, Lexicon):
+            raise ValueError("'lexicon' must be the .lexicon of another sampler or of a model")
+        own = self._graph_lexicon
+        if (lexicon.channels, lexicon.walk_length) != (own.channels, own.walk_length):
+            raise ValueError(
+                f"'lexicon' needs kind={lexicon.kind!r}, walk_length={lexicon.walk_length} and "
+                f"use_relations={lexicon.edge_types is not None}. Pass those too"
+            )
+        return lexicon
+
+    def sample_patterns(self, node_type: str | None = None, index: NodeIndex = None) -> Tensor:
+        """int32 [nodes, walks_per_node, channels, walk_length + 1], laid out as `Lexicon` says.
+
+        A pattern means the same in every graph and process.
+        """
+        starts = self.walker.starts(node_type, index)
+        self.walker.check_fits(len(starts), 4 * len(self.lexicon.channels))
+        parts = self.stream(starts, lambda chunk: self.portable(chunk.patterns)[chunk.index])
+        shape = (len(self.lexicon.channels), self.walker.walk_length + 1)
+        return self._collect(parts, (len(starts), self.walker.walks_per_node, *shape), np.int32)
+
+    def sample_tokens(self, node_type: str | None = None, index: NodeIndex = None) -> Tensor:
+        """[nodes, walks_per_node] ids in `self.lexicon`."""
+        starts = self.walker.starts(node_type, index)
+        self._refuse_private_lexicon()
+        self.walker.check_fits(len(starts), -(-8 // (self.walker.walk_length + 1)))
+        parts = self.stream_tokens(starts)
+        return self._collect(parts, (len(starts), self.walker.walks_per_node), np.int64)
+
+    def sample_counts(self, node_type: str | None = None, index: NodeIndex = None) -> Tensor:
+        """Sparse COO [nodes, len(self.lexicon)]: how many of a node's walks had each pattern."""
+        starts = self.walker.starts(node_type, index)
+        self._refuse_private_lexicon()
+        rowptr, token, count = Counts.stack(list(self.stream_counts(starts)))
+        row = np.arange(len(starts)).repeat(np.diff(rowptr))
+        order = (row << 32 | token).argsort()
+        return torch.sparse_coo_tensor(
+            torch.from_numpy(np.stack([row, token[order]])),
+            torch.from_numpy(count[order]).long(),
+            (len(starts), len(self.lexicon)),
+            is_coalesced=True,
+            check_invariants=False,
+        ).to(self.graph.device)
+
+    def stream(
+        self,
+        starts: np.ndarray,
+        finish: Callable[[PatternChunk], Result],
+        key: int | None = None,
+        streams: np.ndarray | None = None,
+    ) -> Iterator[Result]:
+        """Walks from graph-wide ids a chunk at a time. `finish` runs in the chunk's thread."""
+        draw = self.walker.keys.next() if key is None else key
+        stream_ids = np.arange(len(starts)) if streams is None else streams
+        positions_per_node = self.walker.walks_per_node * (self.walker.walk_length + 1)
+        size = max(_POSITIONS_PER_CHUNK // positions_per_node, 1)
+
+        def run(begin: int) -> Result:
+            span = slice(begin, begin + size)
+            return finish(self._walk_chunk(starts[span], stream_ids[span], draw))
+
+        return stream_map(run, range(0, len(starts), size))
+
+    def stream_tokens(
+        self, starts: np.ndarray, key: int | None = None, streams: np.ndarray | None = None
+    ) -> Iterator[np.ndarray]:
+        for chunk in self.stream(starts, lambda chunk: chunk, key, streams):
+            yield self._tokens(chunk.patterns)[chunk.index]
+
+    def stream_counts(
+        self, starts: np.ndarray, key: int | None = None, streams: np.ndarray | None = None
+    ) -> Iterator[Counts]:
+        for patterns, counts in self.stream(starts, PatternChunk.counted, key, streams):
+            yield counts.renumbered(self._tokens(patterns))
+
+    def portable(self, patterns: np.ndarray) -> np.ndarray:
+        """A chunk's patterns in the form of `sample_patterns`."""
+        return self._graph_lexicon.portable(patterns)
+
+    def _walk_chunk(self, starts: np.ndarray, streams: np.ndarray, key: int) -> PatternChunk:
+        lexicon = self._graph_lexicon
+        node, relation = self.walker.transitions.walk(
+            starts,
+            self.walker.walks_per_node,
+            key,
+            streams=streams,
+            relations=lexicon.edge_types is not None,
+            by_position=True,
+        )
+        channels = [channel for channel in lexicon.channels if channel != "count"]
+        patterns = np.empty((len(channels), *node.shape), np.int16)
+        anonymize(node, patterns[0])
+        if "node_type" in channels:
+            look_up(self._type_of_node, node.ravel(), patterns[1].ravel())
+        if "edge_type" in channels:
+            patterns[-1] = relation
+        index, first = lexicon.new_table(channels).tokens(patterns, grow=True)
+        patterns = patterns.take(first, axis=2)
+
+        if lexicon.kind == "chaw":
+            # A HAW determines its CHAW, so only the few distinct ones need converting.
+            coarse = np.insert(patterns, 2, -1, axis=0)
+            coarse[1] = -1
+            coarsen(patterns[0], patterns[1], coarse[1], coarse[2])
+            merged, first = lexicon.new_table(lexicon.channels).tokens(coarse, grow=True)
+            patterns, index = coarse.take(first, axis=2), merged.take(index)
+        return PatternChunk(patterns, index.reshape(len(starts), -1))
+
+    def _tokens(self, patterns: np.ndarray) -> np.ndarray:
+        own, lexicon = self._graph_lexicon, self.lexicon
+        for channel, names, known in (
+            ("node_type", own.node_types, lexicon.node_types),
+            ("edge_type", own.edge_types or (), lexicon.edge_types or ()),
+        ):
+            if channel in own.channels and names != known:
+                types = patterns[own.channels.index(channel)]
+                types[:] = _positions_by_name(names, known)[types]
+        return lexicon.tokens(patterns, grow=not self._frozen)
+
+    def _refuse_private_lexicon(self) -> None:
+        if not self._frozen and get_worker_info() is not None:
+            raise ValueError(
+                "In a DataLoader worker, token ids would point into a lexicon that only the worker "
+                "has. Use sample_patterns, or pass a frozen lexicon="
+            )
+
+    def _collect(self, parts: Iterator[np.ndarray], shape: tuple[int, ...], dtype: Any) -> Tensor:
+        return torch.from_numpy(fill_rows(np.empty(shape, dtype), parts)).to(self.graph.device)
+
+    def __repr__(self) -> str:
+        return (
+            f"AnonymousWalkSampler(kind={self.lexicon.kind!r}, "
+            f"walk_length={self.walker.walk_length}, walks_per_node={self.walker.walks_per_node})"
+        )
+
+
+def fill_rows(out: np.ndarray, parts: Iterator[np.ndarray]) -> np.ndarray:
+    row = 0
+    for part in parts:
+        out[row : row + len(part)] = part
+        row += len(part)
+    return out
+
+
+def _positions_by_name(names: Sequence[Any], known: Sequence[Any]) -> np.ndarray:
+    position = {name: i for i, name in enumerate(known)}
+    return np.array([*(position.get(name, len(known)) for name in names), -1], np.int16)

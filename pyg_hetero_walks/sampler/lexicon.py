@@ -1,0 +1,198 @@
+"""Anonymous walk patterns and their token ids."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..checks import check_choice, check_int
+from ..graph import EdgeType
+from ..kernels.patterns import intern, pack
+from .keys import derive_key
+
+MAX_PATTERN_LENGTH = 64
+_CHANNELS = {
+    "aw": ("order",),
+    "haw": ("order", "node_type"),
+    "chaw": ("order", "node_type", "count"),
+}
+
+
+@lru_cache(maxsize=2**16)
+def type_code(name: str | EdgeType) -> int:
+    """The number that stands for a node or edge type in pattern tensors, in every graph."""
+    return derive_key(*((name,) if isinstance(name, str) else name)) >> 32
+
+
+def type_codes(names: Sequence[Any]) -> np.ndarray:
+    """The names' codes followed by -1, so that the padding -1 looks itself up."""
+    owner: dict[int, Any] = {}
+    for name in names:
+        if (other := owner.setdefault(type_code(name), name)) != name:
+            raise ValueError(f"The types {other!r} and {name!r} share a code. Rename one of them")
+    return np.array([*owner, -1], np.int32)
+
+
+@lru_cache(maxsize=256)
+def _bit_layout(widths: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The word and the shift of each field, such that none straddles two words."""
+    places, word, used = [], 0, 0
+    for width in widths:
+        if used + width > 64:
+            word, used = word + 1, 0
+        places.append((word, used))
+        used += width
+    words, shifts = zip(*places, strict=True)
+    return np.array(words), np.array(shifts)
+
+
+class PatternTable:
+    """Numbers distinct patterns in order of first appearance. Patterns are compared in full."""
+
+    def __init__(self, field_widths: tuple[int, ...]) -> None:
+        self._word, self._shift = _bit_layout(field_widths)
+        self._slots = np.full(1, -1, np.int32)
+        self._known = np.empty((self._word[-1] + 1, 0), np.uint64)
+        self.size = 0
+
+    def tokens(self, patterns: np.ndarray, grow: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The token of each of `patterns` [channel, position, n], and where new ones first stand."""
+        num_patterns = patterns.shape[-1]
+        keys = np.zeros((len(self._known), num_patterns), np.uint64)
+        fields = np.ascontiguousarray(patterns).reshape(len(self._word), num_patterns)
+        pack(fields, self._word, self._shift, keys)
+        if grow and self.size + num_patterns > self._known.shape[1]:
+            self._reserve(self.size + num_patterns)
+        return self._intern(keys, grow)
+
+    def _intern(self, keys: np.ndarray, grow: bool) -> tuple[np.ndarray, np.ndarray]:
+        token, first = np.empty((2, keys.shape[1]), np.int32)
+        num_new = intern(keys, self._slots, self._known, self.size, grow, token, first)
+        self.size += num_new
+        return token, first[:num_new]
+
+    def _reserve(self, size: int) -> None:
+        capacity = 1 << (size - 1).bit_length()
+        old_keys = self._known[:, : self.size].copy()
+        self._slots = np.full(2 * capacity, -1, np.int32)
+        self._known = np.empty((len(old_keys), capacity), np.uint64)
+        self.size = 0
+        self._intern(old_keys, True)
+
+
+class Lexicon:
+    """The patterns behind token ids: token `t` is `patterns[t]`, readable as `decode(t)`.
+
+    A pattern is shaped [channels, walk_length + 1] and padded with -1. Its `channels` are:
+
+    - "order": the anonymous walk.
+    - "node_type" (HAW): each position's `type_code`.
+    - "node_type" and "count" (CHAW): the start's type, then each type in order of landing, with
+      its number of distinct nodes other than the start.
+    - "edge_type" (with relations): the code of the relation that led to each position.
+
+    Inside, types are positions in `node_types` and `edge_types`, and one past the last stands
+    for a type that the lexicon does not know.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        walk_length: int,
+        node_types: Iterable[str],
+        edge_types: Iterable[EdgeType] | None = None,
+    ) -> None:
+        self.kind = check_choice("kind", kind, _CHANNELS)
+        self.walk_length = check_int("walk_length", walk_length, maximum=MAX_PATTERN_LENGTH)
+        self.node_types = tuple(node_types)
+        self.edge_types = None if edge_types is None else tuple(edge_types)
+        self.channels = _CHANNELS[kind] + (() if edge_types is None else ("edge_type",))
+        self._names = {"node_type": self.node_types, "edge_type": self.edge_types or ()}
+        self._table = self.new_table(self.channels)
+        self._parts = [np.empty((len(self.channels), self.walk_length + 1, 0), np.int16)]
+
+    def new_table(self, channels: Sequence[str]) -> PatternTable:
+        num_positions = self.walk_length + 1
+        sizes = [len(self._names[c]) + 1 if c in self._names else num_positions for c in channels]
+        return PatternTable(tuple(s.bit_length() for s in sizes for _ in range(num_positions)))
+
+    def tokens(self, patterns: np.ndarray, grow: bool) -> np.ndarray:
+        """Tokens of inner-form `patterns`. Unseen ones are added if `grow`, and are -1 if not."""
+        token, first = self._table.tokens(patterns, grow)
+        if len(first):
+            self._parts.append(patterns.take(first, axis=2))
+        return token
+
+    @property
+    def inner_patterns(self) -> np.ndarray:
+        """[channel, position, token]"""
+        if len(self._parts) > 1:
+            self._parts = [np.concatenate(self._parts, axis=2)]
+        return self._parts[0]
+
+    def portable(self, patterns: np.ndarray) -> np.ndarray:
+        """From the inner form to [n, channel, position] with codes that hold in any graph."""
+        out = patterns.transpose(2, 0, 1).astype(np.int32, order="C")
+        for i, channel in enumerate(self.channels):
+            if channel in self._names:
+                out[:, i] = type_codes(self._names[channel])[out[:, i]]
+        return out
+
+    @property
+    def patterns(self) -> Tensor:
+        """[tokens, channels, walk_length + 1]"""
+        return torch.from_numpy(self.portable(self.inner_patterns))
+
+    def subset(self, tokens: np.ndarray) -> "Lexicon":
+        """A lexicon whose token `i` is this one's `tokens[i]`."""
+        other = Lexicon(self.kind, self.walk_length, self.node_types, self.edge_types)
+        other.tokens(self.inner_patterns.take(tokens, axis=2), grow=True)
+        return other
+
+    def decode(self, token: int | Tensor) -> str:
+        """As "user#0 - item#1 - user#0", or "0 - 1 - 0 from user: 1 item, 0 user" for a CHAW."""
+        number = token.item() if isinstance(token, Tensor) else token
+        pattern = self.inner_patterns[..., check_int("token", number, 0, len(self) - 1)]
+        field = dict(zip(self.channels, pattern.tolist(), strict=True))
+        text = ""
+        for position, order in enumerate(field["order"]):
+            if order < 0:
+                text += " (dead end)"
+                break
+            if position and self.edge_types is not None:
+                text += f" -{self.edge_types[field['edge_type'][position]][1]}-> "
+            elif position:
+                text += " - "
+            if self.kind == "haw":
+                text += f"{self.node_types[field['node_type'][position]]}#"
+            text += str(order)
+        if self.kind != "chaw":
+            return text
+        start, *landed = (self.node_types[i] for i in field["node_type"] if i >= 0)
+        counts = (f"{n} {name}" for n, name in zip(field["count"][1:], landed, strict=False))
+        return f"{text} from {start}: {', '.join(counts) or 'no steps'}"
+
+    def state_dict(self) -> dict[str, Any]:
+        """A form that `torch.load(weights_only=True)` accepts."""
+        return {
+            "kind": self.kind,
+            "walk_length": self.walk_length,
+            "node_types": self.node_types,
+            "edge_types": self.edge_types,
+            "patterns": torch.from_numpy(self.inner_patterns.copy()),
+        }
+
+    @classmethod
+    def from_state_dict(cls, state: dict[str, Any]) -> "Lexicon":
+        lexicon = cls(state["kind"], state["walk_length"], state["node_types"], state["edge_types"])
+        lexicon.tokens(state["patterns"].cpu().numpy(), grow=True)
+        return lexicon
+
+    def __len__(self) -> int:
+        return self._table.size
+
+    def __repr__(self) -> str:
+        return f"Lexicon(kind={self.kind!r}, walk_length={self.walk_length}, size={len(self)})"

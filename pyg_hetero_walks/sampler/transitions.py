@@ -1,0 +1,176 @@
+"""Turns each way of walking into the one table that the walk kernel reads."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..checks import check_choice, check_float
+from ..graph import EdgeType, Schema, TypedGraph
+from ..kernels.csr import build_alias_table, step_probabilities
+from ..kernels.threads import run_split
+from ..kernels.walk import walk
+
+Bias = str | Mapping[Any, float] | None
+
+_STEPS_PER_THREAD = 100_000
+_EDGES_PER_THREAD = 50_000
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """The arguments of the same names of `kernels.walk.walk`."""
+
+    rowptr: np.ndarray
+    col: np.ndarray
+    relation: np.ndarray
+    alias: np.ndarray
+    row_shift: np.ndarray
+
+    def walk(
+        self,
+        starts: np.ndarray,
+        walks_per_start: int,
+        key: int,
+        *,
+        streams: np.ndarray | None = None,
+        relations: bool = False,
+        by_position: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes of each walk, and the relations that led to them (empty unless asked for).
+
+        Both are shaped [walks, positions], or the transpose with `by_position`. That layout is
+        for callers that spread their own chunks over threads, so it uses only one. Starts with
+        the same `streams` entry, by default their position, share their random numbers.
+        """
+        num_walks, num_positions = len(starts) * walks_per_start, len(self.row_shift) + 1
+        shape = (num_positions, num_walks) if by_position else (num_walks, num_positions)
+        node = np.empty(shape, np.int64)
+        relation = np.full(shape if relations else 0, -1, np.int16)
+        table = (self.rowptr, self.col, self.relation, self.alias, self.row_shift)
+        origin = (starts, np.arange(len(starts)) if streams is None else streams, walks_per_start)
+        strides = (1, num_walks) if by_position else (num_positions, 1)
+
+        def take(begin: int, end: int) -> None:
+            walk(*table, *origin, key, begin, end, *strides, node.ravel(), relation.ravel())
+
+        run_split(take, num_walks, num_walks if by_position else _STEPS_PER_THREAD // num_positions)
+        return node, relation
+
+
+class Steps(NamedTuple):
+    """The steps that can be taken from each row, and what decides their probabilities."""
+
+    rowptr: np.ndarray
+    col: np.ndarray
+    relation: np.ndarray
+    weight: np.ndarray
+    relation_weight: np.ndarray
+    bias_strength: float
+
+    def probabilities(self) -> np.ndarray:
+        out = np.empty(len(self.col), np.float32)
+        rule = (self.relation, self.weight, self.relation_weight, self.bias_strength)
+        self._for_rows(lambda rowptr: step_probabilities(rowptr, *rule, out))
+        return out
+
+    def transitions(self, row_shift: np.ndarray) -> Transitions:
+        """Folds weights and bias into one alias table per row, so that a step costs O(1)."""
+        alias = np.empty((0, 2), np.int32)
+        if len(self.col) and (len(self.weight) or self.bias_strength):
+            probability, alias = self.probabilities(), np.empty((len(self.col), 2), np.int32)
+            self._for_rows(
+                lambda rows: build_alias_table(rows, probability, np.empty(np.diff(rows).max()), alias)
+            )
+        return Transitions(self.rowptr, self.col, self.relation, alias, row_shift)
+
+    def _for_rows(self, task: Callable[[np.ndarray], None]) -> None:
+        num_rows = len(self.rowptr) - 1
+        min_share = _EDGES_PER_THREAD * num_rows // max(len(self.col), 1)
+        run_split(lambda begin, end: task(self.rowptr[begin : end + 1]), num_rows, min_share)
+
+    def isolated(self) -> np.ndarray:
+        """True for the nodes that no step leaves or enters."""
+        mask = self.rowptr[1:] == self.rowptr[:-1]
+        if mask.any():
+            mask[self.col] = False
+        return mask
+
+
+def _select(
+    graph: TypedGraph, rowptr: np.ndarray, edges: Any, relation_weight: np.ndarray, strength: float
+) -> Steps:
+    weight = graph.weight[edges] if len(graph.weight) else graph.weight
+    return Steps(rowptr, graph.col[edges], graph.relation[edges], weight, relation_weight, strength)
+
+
+def free_steps(graph: TypedGraph, bias: Bias = None, bias_strength: float = 1.0) -> Steps:
+    """Steps along any relation, with one row per node."""
+    strength = check_float("bias_strength", bias_strength, 1) * (bias is not None)
+    relation_weight = relation_weights(graph, bias)
+    if relation_weight[graph.relation_size > 0].all():
+        return _select(graph, graph.rowptr, slice(None), relation_weight, strength)
+    kept = np.flatnonzero((relation_weight > 0)[graph.relation])
+    return _select(graph, np.searchsorted(kept, graph.rowptr), kept, relation_weight, strength)
+
+
+def metapath_transitions(graph: TypedGraph, walk_length: int, path: list[int]) -> Transitions:
+    """Gives each relation of the path its own rows; a step's shift selects that relation's."""
+    schema = graph.schema
+    rowptrs, edges, shift = [], [], {}
+    num_rows = num_edges = 0
+    for relation_id in dict.fromkeys(path):
+        sources = schema.node_range(schema.edge_types[relation_id][0])
+        bounds = graph.rowptr[sources.start : sources.stop + 1]
+        own = bounds[0] + np.flatnonzero(graph.relation[bounds[0] : bounds[-1]] == relation_id)
+        rowptrs.append(num_edges + np.searchsorted(own, bounds[:-1]))
+        edges.append(own)
+        shift[relation_id] = num_rows - sources.start
+        num_rows, num_edges = num_rows + len(bounds) - 1, num_edges + len(own)
+
+    rowptr, kept = np.concatenate([*rowptrs, [num_edges]]), np.concatenate(edges)
+    steps = _select(graph, rowptr, kept, relation_weights(graph, None), 0.0)
+    return steps.transitions(np.resize(np.array([shift[i] for i in path], np.int64), walk_length))
+
+
+def resolve_metapath(schema: Schema, metapath: Sequence[EdgeType], walk_length: int) -> list[int]:
+    if not isinstance(metapath, list | tuple) or not metapath:
+        raise ValueError(f"'metapath' must be a list of edge types, but got {metapath!r}")
+    path = [schema.edge_type_id(edge_type) for edge_type in metapath]
+    names = [schema.edge_types[i] for i in path]
+    for before, after in pairwise(names):
+        if before[2] != after[0]:
+            raise ValueError(
+                f"The metapath is broken: {before} ends at {before[2]!r}, but {after} starts at "
+                f"{after[0]!r}. Add the missing step"
+            )
+    if walk_length > len(path) and names[-1][2] != names[0][0]:
+        raise ValueError(
+            f"walk_length={walk_length} repeats the metapath, but it starts at {names[0][0]!r} and "
+            f"ends at {names[-1][2]!r}. Make it a cycle, or use walk_length={len(path)}"
+        )
+    return path
+
+
+def relation_weights(graph: TypedGraph, bias: Bias) -> np.ndarray:
+    schema = graph.schema
+    if not isinstance(bias, Mapping):
+        if bias is not None and check_choice("bias", bias, ("balanced", "global")) == "global":
+            return graph.link_share
+        return np.ones(len(schema.edge_types))
+
+    by_type, by_relation = np.ones(len(schema.node_types)), {}
+    relation_names = {name for _, name, _ in schema.edge_types}
+    for name, value in bias.items():
+        weight = check_float(f"bias[{name!r}]", value, 1e100)
+        if isinstance(name, str) and (name in schema.node_types or name not in relation_names):
+            by_type[schema.node_type_id(name)] = weight
+        else:
+            by_relation[schema.edge_type_id(name)] = weight
+    own = [by_relation.get(i, by_relation.get(back, 1.0)) for i, back in enumerate(schema.reverse)]
+    weights = np.array(own) * by_type[schema.endpoint_types[:, 1]]
+    if graph.num_edges and not weights[graph.relation_size > 0].any():
+        raise ValueError("'bias' gives every relation the weight 0. Raise at least one")
+    return weights
