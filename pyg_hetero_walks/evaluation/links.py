@@ -1,0 +1,131 @@
+"""Link prediction."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score, roc_curve
+from torch import Tensor
+
+from ..checks import check_choice, check_int
+from ..graph import EdgeType
+from ..graph.edge_set import edge_ends
+from .common import Embeddings, Score, checked_vectors, summarize
+from .link_split import LinkSplit
+
+LinkScorer = Callable[[EdgeType, Tensor], Tensor]
+
+_PAIRS_PER_CHUNK = 2**15
+_MAX_CLASSIFIER_LINKS = 100_000
+
+
+def link_prediction(
+    embeddings: Embeddings | LinkScorer,
+    split: LinkSplit,
+    *,
+    method: str = "cosine",
+    num_negatives: int = 20,
+    repeats: int = 5,
+    seed: int = 0,
+) -> dict[str, Score]:
+    """Scores the hidden links whose target still has a training link, over draws of negatives.
+
+    A negative has the link's source and a random target that has training links. "auc" and
+    "accuracy" use one per link; accuracy takes its threshold from the other half of the links.
+    "mrr" is the mean reciprocal rank among `num_negatives`.
+
+    Args:
+        embeddings: Vectors by node type, or a function such as `RFRL.score`.
+        method: How two vectors make a score: "cosine", "dot", or logistic regression on training
+            links with the "hadamard" product or, as in the RFRL paper, the vectors in "concat".
+            The last cannot see whether two nodes match, only how popular each is.
+    """
+    if not isinstance(split, LinkSplit):
+        raise ValueError("'split' must come from split_links, or be a LinkSplit of your own split")
+    check_choice("method", method, ("cosine", "dot", "hadamard", "concat"))
+    check_int("num_negatives", num_negatives)
+    rng = np.random.default_rng(check_int("seed", seed, 0))
+    if isinstance(embeddings, torch.nn.Module):
+        raise ValueError("Pass model.embeddings() or model.score, not the model itself")
+    if callable(embeddings):
+        _refuse_model_that_saw_links(getattr(embeddings, "__self__", None), split)
+        scorer = embeddings
+    else:
+        scorer = _vector_scorer(embeddings, split, method, rng)
+
+    @torch.no_grad()
+    def scores(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        pairs = torch.from_numpy(np.stack([source.repeat(target.shape[1]), target.ravel()]))
+        parts = [scorer(split.edge_type, part) for part in pairs.split(_PAIRS_PER_CHUNK, dim=1)]
+        return torch.cat(parts).float().cpu().numpy().reshape(target.shape)
+
+    source, target = split.pairs[:, split.train_degree()[split.pairs[1]] > 0]
+
+    def repeat() -> dict[str, float]:
+        negative = split.draw_negatives(source, num_negatives, rng)
+        usable = rng.permutation(np.flatnonzero(negative[:, 0] >= 0))
+        if len(usable) < 2:
+            raise ValueError(
+                f"Fewer than two hidden links of {split.edge_type} have a target that is still "
+                "linked and a non-link to compare with. Hide another share or relation"
+            )
+        return _metrics(scores(source[usable], np.column_stack([target, negative])[usable]))
+
+    return summarize(repeat() for _ in range(check_int("repeats", repeats)))
+
+
+def _metrics(scores: np.ndarray) -> dict[str, float]:
+    """`scores` has a row per link: its own score, then its negatives'."""
+    own, rivals = scores[:, :1], scores[:, 1:]
+    rank = 1 + (rivals > own).sum(1) + (rivals == own).sum(1) / 2
+
+    def labelled(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.tile([True, False], len(rows)), rows[:, :2].ravel()
+
+    halves = np.array_split(scores, 2)
+    correct = 0
+    for tuning, scored in (halves, halves[::-1]):
+        false_rate, true_rate, thresholds = roc_curve(*labelled(tuning))
+        truth, values = labelled(scored)
+        correct += np.sum((values >= thresholds[np.argmax(true_rate - false_rate)]) == truth)
+    return {
+        "auc": roc_auc_score(*labelled(scores)),
+        "accuracy": correct / (2 * len(scores)),
+        "mrr": float(np.mean(1 / rank)),
+    }
+
+
+def _vector_scorer(
+    embeddings: Embeddings, split: LinkSplit, method: str, rng: np.random.Generator
+) -> LinkScorer:
+    left, right = (
+        checked_vectors(embeddings, node_type, size).cpu()
+        for node_type, size in zip(split.edge_type[::2], split.num_nodes, strict=True)
+    )
+    if method != "dot":
+        left, right = torch.nn.functional.normalize(left), torch.nn.functional.normalize(right)
+
+    def features(source: Any, target: Any) -> Tensor:
+        if method == "concat":
+            return torch.cat([left[source], right[target]], dim=1)
+        return left[source] * right[target]
+
+    if method in ("cosine", "dot"):
+        return lambda _, pairs: features(*pairs).sum(1)
+
+    source, target = edge_ends(rng.permutation(split.relation.keys)[:_MAX_CLASSIFIER_LINKS])
+    negative = split.draw_negatives(source, 1, rng)[:, 0]
+    x = torch.cat([features(source, target), features(source, negative)[negative >= 0]])
+    classifier = LogisticRegression(max_iter=1000).fit(x.numpy(), np.arange(len(x)) < len(source))
+    return lambda _, pairs: torch.from_numpy(classifier.decision_function(features(*pairs).numpy()))
+
+
+def _refuse_model_that_saw_links(model: Any, split: LinkSplit) -> None:
+    graph = getattr(model, "graph", None)
+    if graph is not None and (num_seen := graph.has_edges(split.edge_type, split.positive).sum()):
+        raise ValueError(
+            f"{num_seen} test links of {split.edge_type} are in the graph that this model was "
+            "trained on. Fit it on split.train"
+        )

@@ -1,0 +1,115 @@
+"""HAWE's "counts" solver: a truncated SVD of the square roots of pattern frequencies."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..sampler import AnonymousWalkSampler
+from ..sampler.anonymous_walk_sampler import Counts
+from .base import Job
+from .ops import SparseRows, fill_uniform, grouped_matmul, sparse_matmul
+
+# A node's root frequencies have length 1. At this length, scikit-learn's default regularisation
+# suits the vectors.
+VECTOR_SCALE = 3.0
+_OVERSAMPLING = 16
+_POWER_ITERATIONS = 2
+
+
+def root_frequencies(counts: Counts, walks_per_node: int) -> SparseRows:
+    value = np.sqrt(counts.value / np.float32(walks_per_node), dtype=np.float32)
+    return SparseRows.from_numpy(counts.rowptr, counts.token, value)
+
+
+class CountsBatch(NamedTuple):
+    """Sorted nodes, the bounds of each type among them, and their root frequencies."""
+
+    node: Tensor
+    node_ptr: list[int]
+    target: SparseRows
+
+
+class CountsBatches:
+    def __init__(self, sampler: AnonymousWalkSampler) -> None:
+        self.sampler = sampler
+
+    def __getitem__(self, job: Job) -> CountsBatch:
+        node = np.sort(job.starts)
+        counts = Counts.stack(list(self.sampler.stream_counts(node, job.key)))
+        node_ptr = np.searchsorted(node, self.sampler.graph.schema.offsets).tolist()
+        target = root_frequencies(counts, self.sampler.walker.walks_per_node)
+        return CountsBatch(torch.from_numpy(node), node_ptr, target)
+
+
+class CountsSolver(torch.nn.Module):
+    """Reconstructs a node's root frequencies as `vector @ pattern_vectors.T / VECTOR_SCALE`.
+
+    A pattern names its start's type, so each type has its own patterns, `token_ptr[t]` to
+    `token_ptr[t + 1]`, and all the dimensions to spend on them.
+    """
+
+    def __init__(self, token_ptr: list[int], dim: int) -> None:
+        super().__init__()
+        self.token_ptr = token_ptr
+        self.pattern_vectors = torch.nn.Parameter(torch.empty(token_ptr[-1], dim))
+
+    def initialize(self, generator: torch.Generator) -> None:
+        for block in self._blocks():
+            fill_uniform(block, max(len(block), block.size(1)) ** -0.5, generator)
+
+    def tables(self) -> list[Tensor]:
+        return []
+
+    def loss(self, z: Tensor, batch: CountsBatch) -> Tensor:
+        """The mean squared distance to the reconstruction, expanded so that nothing is dense."""
+        z, target = z / VECTOR_SCALE, batch.target.like(z)
+        grams = torch.stack([block.t() @ block for block in self._blocks()])
+        own_term = grouped_matmul(z, grams, batch.node_ptr)
+        cross_term = sparse_matmul(target, self.pattern_vectors)
+        return (target.value.square().sum() + (z * (own_term - 2 * cross_term)).sum()) / len(z)
+
+    def solve(self, samples: list[SparseRows], generator: torch.Generator) -> Tensor:
+        """The `pattern_vectors` that minimise `loss` on each type's sample."""
+        solution = torch.zeros(self.pattern_vectors.shape)
+        dim = solution.size(1)
+        for type_id, (begin, end) in enumerate(pairwise(self.token_ptr)):
+            if begin < end:
+                sample = samples[type_id]._replace(col=samples[type_id].col - begin)
+                basis = top_right_singular_vectors(sample, end - begin, dim, generator)
+                # Each type's strongest components get their own columns, so types stay apart.
+                columns = (torch.arange(basis.size(1)) + type_id * dim // len(samples)) % dim
+                solution[begin:end, columns] = basis
+        return solution
+
+    def encoder(self) -> Tensor:
+        """Maps root frequencies to the vectors that reconstruct them best."""
+        blocks = (block.detach().double() for block in self._blocks())
+        maps = [block @ torch.linalg.pinv(block.t() @ block, 1e-8, hermitian=True) for block in blocks]
+        return (VECTOR_SCALE * torch.cat(maps)).to(self.pattern_vectors.dtype)
+
+    def _blocks(self) -> Iterator[Tensor]:
+        return iter(self.pattern_vectors.split(np.diff(self.token_ptr).tolist()))
+
+
+def top_right_singular_vectors(
+    matrix: SparseRows, num_columns: int, rank: int, generator: torch.Generator
+) -> Tensor:
+    """[columns, at most `rank`] by randomised subspace iteration; exact for few columns."""
+    width = rank + _OVERSAMPLING
+    if num_columns <= width:
+        basis = torch.eye(num_columns)
+    else:
+        image = torch.randn(matrix.num_rows, width, generator=generator)
+        basis = torch.linalg.qr(sparse_matmul(matrix, image, num_columns)).Q
+        for _ in range(_POWER_ITERATIONS):
+            image = sparse_matmul(matrix, basis)
+            basis = torch.linalg.qr(sparse_matmul(matrix, image, num_columns)).Q
+    image = sparse_matmul(matrix, basis).double()
+    energy, rotation = torch.linalg.eigh(image.t() @ image)
+    strongest = energy.argsort(descending=True)[: min(rank, int((energy > 1e-10 * energy[-1]).sum()))]
+    vectors = basis @ rotation[:, strongest].float()
+    return vectors * vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()

@@ -1,0 +1,64 @@
+"""Places the new nodes of a grown graph among vectors that stay fixed."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..graph import TypedGraph
+from ..sampler.transitions import Steps
+from .ops import SparseRows, sparse_matmul
+
+_MIN_ROUNDS = 8
+_MAX_ROUNDS = 100
+_EDGES_PER_CHUNK = 2**22
+
+
+def ids_in_extension(old: TypedGraph, new: TypedGraph) -> np.ndarray:
+    """Each old node's graph-wide id in `new`, which must hold every old node and edge."""
+    advice = "embed needs the fitted graph with nodes appended and edges added. Otherwise fit anew"
+    counts = dict(new.schema.named_counts)
+    if set(counts) != set(old.schema.node_types):
+        raise ValueError(
+            f"The node types {list(counts)} are not the fitted {list(old.schema.node_types)}. {advice}"
+        )
+    for name, count in old.schema.named_counts:
+        if counts[name] < count:
+            raise ValueError(f"{name!r} has {counts[name]} nodes, but had {count}. {advice}")
+    ids = np.concatenate(
+        [new.schema.node_range(name).start + np.arange(n) for name, n in old.schema.named_counts]
+    )
+
+    position = dict(zip(new.schema.edge_types, new.schema.same_as, strict=True))
+    relation_ids = np.array([position.get(name, -1) for name in old.schema.edge_types])
+    for begin in range(0, old.num_edges, _EDGES_PER_CHUNK):
+        edges = np.arange(begin, min(begin + _EDGES_PER_CHUNK, old.num_edges))
+        source = np.searchsorted(old.rowptr, edges, side="right") - 1
+        relation, target = old.relation[edges], old.col[edges]
+        kept = new.are_edges(ids[source], relation_ids[relation], ids[target])
+        if not kept.all():
+            lost = kept.argmin()
+            ends = old.schema.split_ids(torch.tensor([source[lost], target[lost]]))[1].tolist()
+            name = old.schema.edge_types[relation[lost]]
+            raise ValueError(f"The fitted edge {ends} of {name} is missing. {advice}")
+    return ids
+
+
+def fold_in_(vectors: Tensor, known: np.ndarray, steps: Steps) -> None:
+    """In place: each unknown node becomes the mean of the neighbours that have a vector by then.
+
+    Nodes that no path ties to a known one stay zero.
+    """
+    unknown = np.flatnonzero(~known)
+    degree = np.diff(steps.rowptr)
+    edges = np.repeat(~known, degree)
+    rowptr = np.concatenate([[0], degree[unknown].cumsum()])
+    step = SparseRows.from_numpy(rowptr, steps.col[edges], steps.probabilities()[edges])
+    rows = torch.from_numpy(unknown).to(vectors.device)
+    has_vector = torch.from_numpy(known).to(vectors).unsqueeze(1)
+    for round_ in range(_MAX_ROUNDS):
+        weight = sparse_matmul(step, has_vector)
+        vectors[rows] = sparse_matmul(step, vectors) / weight.clamp(min=torch.finfo(weight.dtype).tiny)
+        reached = (weight > 0).to(weight.dtype)
+        if round_ >= _MIN_ROUNDS and torch.equal(reached, has_vector[rows]):
+            break
+        has_vector[rows] = reached

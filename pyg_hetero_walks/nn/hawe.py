@@ -1,0 +1,293 @@
+"""HAWE and CHAWE: which nodes play the same role."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ..checks import check_choice, check_int
+from ..graph import GraphInput, ReverseEdgeTypes
+from ..sampler import AnonymousWalkSampler, Lexicon, type_code
+from ..sampler.anonymous_walk_sampler import Counts
+from ..sampler.keys import derive_key
+from .base import EpochJobs, WalkModel, read_graph, split_by_type
+from .counts_solver import VECTOR_SCALE, CountsBatch, CountsBatches, CountsSolver, root_frequencies
+from .ops import SparseRows, fill_uniform, sparse_matmul
+from .sgd_solver import SGDBatch, SGDBatches, SGDSolver
+from .storage import FilePath
+from .training import Checkpoint, progress_bar, train
+
+# The bounds on memory, shared evenly by the node types. docs/models.md explains them.
+MAX_SURVEY_ENTRIES = 2**22
+MAX_PATTERNS = 2**16
+_MIN_SURVEY_ENTRIES_PER_TYPE = 2**16
+_MIN_PATTERNS_PER_TYPE = 2**9
+_ENTRIES_PER_PRODUCT = 2**17
+_SGD_EPOCHS = 30
+_BATCH_SIZE = 256
+
+
+class HAWE(WalkModel):
+    """Embeds nodes so that those with similar surroundings are similar, however far apart. From
+    Guo et al., "Representation Learning on Heterostructures via Heterogeneous Anonymous Walks".
+
+    Args:
+        data: A `HeteroData`, `Data`, `Batch` or `TypedGraph`.
+        embedding_dim: The size of each vector.
+        walk_length, walks_per_node, use_relations: As in `AnonymousWalkSampler`.
+        solver: "counts" solves for the vectors from each node's pattern counts, so `fit` has no
+            use for `epochs`. "sgd" is the paper's PV-DM with a hierarchical softmax.
+        window: For "sgd", how many walks on either side of one are its context.
+        weight_attr, directed, rev_edge_types: How the graph is read; see `TypedGraph`.
+        seed: Fixes the result at a given thread count. None draws from torch's generator.
+
+    Attributes:
+        lexicon: The patterns that the model knows. Others are ignored.
+    """
+
+    kind = "haw"
+    table_lr = 0.1
+    matrix_lr = 0.01
+    solver: CountsSolver | SGDSolver
+
+    def __init__(
+        self,
+        data: GraphInput,
+        embedding_dim: int = 128,
+        *,
+        walk_length: int = 6,
+        walks_per_node: int = 1024,
+        solver: str = "counts",
+        window: int = 5,
+        use_relations: bool = False,
+        weight_attr: str | None = None,
+        directed: bool = False,
+        rev_edge_types: ReverseEdgeTypes = None,
+        seed: int | None = None,
+    ) -> None:
+        sampling: dict[str, Any] = {
+            "walk_length": walk_length,
+            "walks_per_node": walks_per_node,
+            "use_relations": use_relations,
+        }
+        options = {
+            "embedding_dim": embedding_dim,
+            "solver": check_choice("solver", solver, ("counts", "sgd")),
+            "window": check_int("window", window),
+            "seed": seed,
+        }
+        sampler = AnonymousWalkSampler(
+            data,
+            kind=self.kind,
+            weight_attr=weight_attr,
+            directed=directed,
+            rev_edge_types=rev_edge_types,
+            **sampling,
+        )
+        super().__init__(sampler.walker, options | sampling)
+        self.sampler, self._sampling = sampler, sampling
+        self._survey: list[tuple[np.ndarray, Counts]] | None = None
+        self._start()
+
+    @property
+    def lexicon(self) -> Lexicon:
+        return self.sampler.lexicon
+
+    def loss(self, batch: CountsBatch | SGDBatch) -> Tensor:
+        """The reconstruction error for "counts", the negative log-probability for "sgd"."""
+        return self.solver.loss(self._rows(batch.node), batch)  # type: ignore[arg-type]
+
+    def embed(self, data: GraphInput) -> dict[str, Tensor]:
+        """Vectors for any graph of the same node types, in this model's space.
+
+        Patterns that the model has not seen are ignored, and the model stays as it is.
+        """
+        sampler = self.sampler_for(data)
+        schema = sampler.graph.schema
+        vectors = self.embedding.new_zeros(schema.total_nodes, self.embedding_dim)
+        linked = ~sampler.walker.steps.isolated()
+        if isinstance(self.solver, CountsSolver):
+            self._encode(sampler, np.flatnonzero(linked), self.solver.encoder(), vectors)
+        elif linked.any():
+            vectors = self._infer(sampler, vectors, linked)
+        return split_by_type(vectors, schema)
+
+    def sampler_for(self, data: GraphInput, lexicon: Lexicon | None = None) -> AnonymousWalkSampler:
+        """A sampler of this model's patterns on a graph, with the lexicon frozen."""
+        graph = read_graph(data, self.graph.options)
+        for name, count in graph.schema.named_counts:
+            if count and name not in self.schema.node_types:
+                raise ValueError(
+                    f"The model was fitted on the node types {list(self.schema.node_types)}, "
+                    f"without {name!r}. Rename or remove that type, or fit anew"
+                )
+        known = self.lexicon if lexicon is None else lexicon
+        return AnonymousWalkSampler(graph, kind=self.kind, lexicon=known, **self._sampling)
+
+    def stream_counts(self, sampler: AnonymousWalkSampler, nodes: np.ndarray) -> Iterator[Counts]:
+        """A node's walks follow from its type's name and its id there, so they can be replayed."""
+        schema = sampler.graph.schema
+        node_type = schema.type_of(nodes)
+        first_stream = np.array([type_code(name) for name in schema.node_types]) - schema.offsets[:-1]
+        return sampler.stream_counts(nodes, derive_key(self._key, "counts"), nodes + first_stream[node_type])
+
+    def _take_survey(self) -> list[tuple[np.ndarray, Counts]]:
+        """Per type, the counts of all its linked nodes, or of as many random ones as fit."""
+        budget = max(MAX_SURVEY_ENTRIES // len(self.schema.node_types), _MIN_SURVEY_ENTRIES_PER_TYPE)
+        rng, survey = np.random.default_rng(self._key), []
+        for name in self.schema.node_types:
+            nodes = rng.permutation(self.schema.global_ids(name, ~self.isolated(name)))
+            counts = next(_merged(self.stream_counts(self.sampler, nodes), budget), Counts.stack([]))
+            survey.append((nodes[: len(counts.rowptr) - 1], counts))
+        return survey
+
+    def _prepare(self) -> None:
+        """Chooses the lexicon: each type's most frequent patterns in the survey."""
+        survey = self._take_survey()
+        limit = max(MAX_PATTERNS // len(survey), _MIN_PATTERNS_PER_TYPE)
+        frequency, kept = np.zeros(len(self.lexicon)), []
+        for _, counts in survey:
+            own = np.bincount(counts.token, counts.value, len(frequency))
+            kept.append(np.argsort(-own, kind="stable")[: min(limit, np.count_nonzero(own))])
+            frequency += own
+        tokens = np.concatenate(kept)
+        new_token = np.full(len(frequency), -1, np.int32)
+        new_token[tokens] = np.arange(len(tokens))
+        token_ptr = np.cumsum([0, *map(len, kept)]).tolist()
+        self._use_lexicon(self.lexicon.subset(tokens), token_ptr, torch.from_numpy(frequency[tokens]).long())
+        if isinstance(self.solver, CountsSolver):
+            self._survey = [(nodes, counts.renumbered(new_token)) for nodes, counts in survey]
+
+    def _use_lexicon(self, lexicon: Lexicon, token_ptr: list[int], frequency: Tensor) -> None:
+        self.sampler = self.sampler_for(self.graph, lexicon)
+        self._token_ptr, self._frequency, self._survey = token_ptr, frequency, None
+        solver = (
+            CountsSolver(token_ptr, self.embedding_dim)
+            if self.options["solver"] == "counts"
+            else SGDSolver(frequency.cpu().numpy(), self.embedding_dim)
+        ).to(self.embedding)
+        # An optimiser that was made before `load_state_dict` must keep its parameters.
+        for name, old in self._modules.get("solver", solver).named_parameters():  # type: ignore[union-attr]
+            old.data, old.grad = getattr(solver, name).data, None
+            setattr(solver, name, old)
+        self.solver = solver
+
+    def _fit(
+        self, jobs: EpochJobs, epochs: int, progress: bool, checkpoint: FilePath | None, every: float
+    ) -> None:
+        if isinstance(self.solver, SGDSolver):
+            train(self, jobs, epochs, progress, checkpoint, every)
+            return
+        stored = None if checkpoint is None else Checkpoint(checkpoint, self)
+        if stored is None or stored.resume() is None:
+            with progress_bar(self, len(jobs.starts), "node", progress) as bar:
+                self._solve(self.solver, jobs.starts, bar)
+            if stored is not None:
+                stored.write()
+
+    @torch.no_grad()
+    def _solve(self, solver: CountsSolver, linked: np.ndarray, bar: tqdm) -> None:
+        survey = self._survey or self._take_survey()
+        samples = [self._root_frequencies(counts) for _, counts in survey]
+        basis = solver.solve(samples, torch.Generator().manual_seed(self._key)).to(self.embedding)
+        encoder = VECTOR_SCALE * basis
+
+        # The model changes only at the end, so Ctrl-C leaves it as it was.
+        vectors = torch.zeros_like(self.embedding)
+        surveyed = np.zeros(len(vectors), np.bool_)
+        for (nodes, _), sample in zip(survey, samples, strict=True):
+            vectors[torch.from_numpy(nodes)] = sparse_matmul(sample, encoder)
+            surveyed[nodes] = True
+            bar.update(len(nodes))
+        self._encode(self.sampler, linked[~surveyed[linked]], encoder, vectors, bar)
+        solver.pattern_vectors.copy_(basis)
+        self.embedding.copy_(vectors)
+        self._survey = None
+
+    def _encode(
+        self,
+        sampler: AnonymousWalkSampler,
+        nodes: np.ndarray,
+        encoder: Tensor,
+        out: Tensor,
+        bar: tqdm | None = None,
+    ) -> None:
+        done = 0
+        for counts in _merged(self.stream_counts(sampler, nodes), _ENTRIES_PER_PRODUCT):
+            vectors = sparse_matmul(self._root_frequencies(counts), encoder)
+            out[torch.from_numpy(nodes[done : done + len(vectors)])] = vectors
+            done += len(vectors)
+            if bar is not None:
+                bar.update(len(vectors))
+
+    def _root_frequencies(self, counts: Counts) -> SparseRows:
+        return root_frequencies(counts, self.options["walks_per_node"])
+
+    def _infer(self, sampler: AnonymousWalkSampler, vectors: Tensor, linked: np.ndarray) -> Tensor:
+        """Trains new node vectors, as `fit` does, under a frozen copy of the solver."""
+        twin = copy.copy(self)
+        twin._parameters, twin._buffers, twin._modules = {}, dict(self._buffers), {}
+        twin.graph, twin.schema, twin.sampler = sampler.graph, sampler.graph.schema, sampler
+        twin.embedding = torch.nn.Parameter(vectors)
+        twin.is_isolated = torch.from_numpy(~linked)
+        twin.solver = copy.deepcopy(self.solver).requires_grad_(False)
+        twin._epochs_drawn = 0
+        return twin.fit(progress=False).embedding.detach()
+
+    def _initialize(self, generator: torch.Generator) -> None:
+        fill_uniform(self.embedding, 0.5 / self.embedding_dim, generator)
+        self.solver.initialize(generator)
+
+    def _vectors(self, rows: Tensor) -> Tensor:
+        return self.embedding.index_select(0, rows).masked_fill_(self.is_isolated[rows, None], 0)
+
+    def _batches(self) -> CountsBatches | SGDBatches:
+        if isinstance(self.solver, CountsSolver):
+            return CountsBatches(self.sampler)
+        return SGDBatches(self.sampler, self.solver.tree, self.options["window"])
+
+    def _default_batch_size(self, num_starts: int) -> int:
+        return _BATCH_SIZE
+
+    def _default_epochs(self, jobs: EpochJobs) -> int:
+        return _SGD_EPOCHS
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return super().get_extra_state() | {
+            "solver": self.options["solver"],
+            "lexicon": self.lexicon.state_dict(),
+            "token_ptr": self._token_ptr,
+            "frequency": self._frequency,
+        }
+
+    def _accept(self, state: dict[str, Any], embedding: Tensor) -> None:
+        super()._accept(state, embedding)
+        if state.get("solver") != self.options["solver"]:
+            raise ValueError(
+                f"The weights are not those of a {type(self).__name__} with "
+                f"solver={self.options['solver']!r}"
+            )
+        lexicon = Lexicon.from_state_dict(state["lexicon"])
+        self._use_lexicon(lexicon, state["token_ptr"], state["frequency"])
+
+
+class CHAWE(HAWE):
+    """`HAWE` on coarse patterns, which count a walk's node types instead of placing them."""
+
+    kind = "chaw"
+
+
+def _merged(chunks: Iterator[Counts], min_entries: int) -> Iterator[Counts]:
+    parts, size = [], 0
+    for chunk in chunks:
+        parts.append(chunk)
+        size += len(chunk.token) + len(chunk.rowptr)
+        if size >= min_entries:
+            yield Counts.stack(parts)
+            parts, size = [], 0
+    if parts:
+        yield Counts.stack(parts)

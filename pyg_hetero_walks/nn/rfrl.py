@@ -1,0 +1,303 @@
+"""RFRL: which nodes are close."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..checks import check_choice, check_flag, check_float, check_int
+from ..graph import EdgeType, GraphInput, ReverseEdgeTypes
+from ..sampler import TypeAwareBiasedSampler
+from ..sampler.transitions import Bias, free_steps
+from .base import EpochJobs, WalkModel, read_graph, split_by_type
+from .fold_in import fold_in_, ids_in_extension
+from .ops import fill_uniform, gather_dot, grouped_matmul
+from .rfrl_batches import INTER, INTRA, RFRLBatch, RFRLBatches
+from .rfrl_networks import (
+    Discriminators,
+    NoisyGenerator,
+    inter_fake_losses,
+    intra_fake_losses,
+    real_loss,
+)
+from .smoothing import ReadoutCache, centre_types_, hop_average, spectral_start_, step_matrix
+
+_START_NORM = 1.8
+_EPOCHS = 4
+_BATCHES_PER_EPOCH = 12
+_MIN_BATCH_SIZE = 128
+_MAX_PAIRS_PER_BATCH = 2**19
+_SHARPNESS = 5.0
+_START_STRENGTH = 0.0
+_RECENTRE = True
+
+
+class RFRL(WalkModel):
+    """Embeds nodes so that close ones are similar. From "Robust and fast representation learning
+    for heterogeneous information networks"; docs/departures.md lists where the defaults differ.
+
+    Args:
+        data: A `HeteroData`, `Data`, `Batch` or `TypedGraph`.
+        embedding_dim: The size of each vector.
+        walk_length, walks_per_node, window, num_negative_samples, resample, link_negatives, bias,
+            bias_strength: The samples of each epoch, as in `TypeAwareBiasedSampler`.
+        link_weight: The weight of the inter-type loss, against 1 for the intra-type loss.
+        adversarial_weight: The weight of the generated samples in both discriminators' losses.
+            0 turns the generators off.
+        num_fake_samples: How many of a batch's positives get a generated twin, standing in for
+            all. None takes all.
+        noise_std: The generators' sigma.
+        weight_decay: The penalty on a projected vector's squared norm, per visit.
+        use_offsets: Add a learned offset per node type and relation to each logit.
+        epochs_per_phase: None alternates the intra- and inter-type phase after every batch. A
+            number alternates after that many epochs, and the second phase replays the first's walks.
+        init: "spectral" starts from the graph's broad layout, "random" from noise.
+        smoothing_hops: The returned vectors are averaged over this many steps of a walk. With 0
+            they are the paper's f(i), unchanged.
+        weight_attr, directed, rev_edge_types: How the graph is read; see `TypedGraph`.
+        seed: Fixes the result at a given thread count. None draws from torch's generator.
+    """
+
+    table_lr = 0.1
+    matrix_lr = 1e-3
+
+    def __init__(
+        self,
+        data: GraphInput,
+        embedding_dim: int = 128,
+        *,
+        walk_length: int = 20,
+        walks_per_node: int = 1,
+        window: int = 5,
+        num_negative_samples: int = 2,
+        resample: bool = False,
+        link_negatives: str = "node",
+        bias: Bias = "balanced",
+        bias_strength: float = 0.5,
+        link_weight: float = 0.5,
+        adversarial_weight: float = 0.05,
+        num_fake_samples: int | None = 128,
+        noise_std: float = 0.1,
+        weight_decay: float = 0.05,
+        use_offsets: bool = True,
+        epochs_per_phase: int | None = None,
+        init: str = "spectral",
+        smoothing_hops: int = 4,
+        weight_attr: str | None = None,
+        directed: bool = False,
+        rev_edge_types: ReverseEdgeTypes = None,
+        seed: int | None = None,
+    ) -> None:
+        sampling: dict[str, Any] = {
+            "walk_length": walk_length,
+            "walks_per_node": walks_per_node,
+            "window": window,
+            "num_negative_samples": check_int("num_negative_samples", num_negative_samples),
+            "resample": resample,
+            "link_negatives": link_negatives,
+            "bias": bias,
+            "bias_strength": bias_strength,
+        }
+        options = {
+            "embedding_dim": embedding_dim,
+            "link_weight": check_float("link_weight", link_weight, 1e6),
+            "adversarial_weight": check_float("adversarial_weight", adversarial_weight, 1e6),
+            "num_fake_samples": _optional_int("num_fake_samples", num_fake_samples),
+            "noise_std": check_float("noise_std", noise_std, 1e3),
+            "weight_decay": check_float("weight_decay", weight_decay, 1e6),
+            "use_offsets": check_flag("use_offsets", use_offsets),
+            "epochs_per_phase": _optional_int("epochs_per_phase", epochs_per_phase),
+            "init": check_choice("init", init, ("spectral", "random")),
+            "smoothing_hops": check_int("smoothing_hops", smoothing_hops, 0, 100),
+            "seed": seed,
+        }
+        sampler = TypeAwareBiasedSampler(
+            data, weight_attr=weight_attr, directed=directed, rev_edge_types=rev_edge_types, **sampling
+        )
+        super().__init__(sampler.walker, options | sampling)
+        self.sampler = sampler
+        dim = self.embedding_dim
+        self.discriminators = Discriminators(self.schema, dim, use_offsets)
+        num_types, num_relations = len(self.schema.node_types), len(self.discriminators.relation_matrix)
+        self.intra_generator = NoisyGenerator(num_types, dim, 1, noise_std)
+        self.inter_generator = NoisyGenerator(num_relations, dim, 2, noise_std)
+        self._readout_cache = ReadoutCache()
+        self._in_degrees: dict[int, Tensor] = {}
+        self.register_buffer("stored_vectors", None, persistent=False)
+        self._start()
+
+    def loss(self, batch: RFRLBatch) -> Tensor:
+        """The phase's discriminator and generator losses, per positive sample.
+
+        Each side's terms see the other side detached, so one backward pass trains both.
+        """
+        batch = batch.to(self.embedding.device)
+        x = self._rows(batch.node)
+        f = self.discriminators.project(x, batch.node_ptr)
+        if batch.phase == INTRA:
+            weight, fake_losses = 1.0, self._intra_fake_losses
+            logits, offset = self.discriminators.intra_logits(f, batch)
+        else:
+            weight, fake_losses = self.options["link_weight"], self._inter_fake_losses
+            logits, offset = self.discriminators.inter_logits(f, batch)
+
+        loss = real_loss(logits, batch.sign) / max(batch.num_positives, 1)
+        if len(batch.fake):
+            ends = torch.stack([batch.anchor[batch.fake], batch.other[batch.fake, 0]]).long()
+            ptr = _bounds(batch.fake, batch.ptr)
+            caught, fooled = fake_losses(batch, x.detach(), f, ends, ptr, offset[batch.fake])
+            loss = loss + self.options["adversarial_weight"] * (caught + fooled) / len(batch.fake)
+        if self.options["weight_decay"]:
+            every_row = torch.arange(len(f), device=f.device)
+            squared_norm = gather_dot(f, f, every_row, every_row.unsqueeze(1)).squeeze(1)
+            visit_share = (batch.visits / batch.visits.sum()).to(f.dtype)
+            loss = loss + self.options["weight_decay"] * (squared_norm @ visit_share)
+        return weight * loss
+
+    def _intra_fake_losses(
+        self, batch: RFRLBatch, x: Tensor, f: Tensor, ends: Tensor, ptr: list[int], offset: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        generator = self.intra_generator
+        projected = grouped_matmul(x[ends.t().flatten()], generator.matrix, [2 * p for p in ptr])
+        generated = generator(projected.unflatten(0, (-1, 2)).transpose(0, 1), batch.noise)
+        real = f.index_select(0, ends.flatten()).unflatten(0, (2, -1))
+        return intra_fake_losses(generated, real, offset)
+
+    def _inter_fake_losses(
+        self, batch: RFRLBatch, x: Tensor, f: Tensor, ends: Tensor, ptr: list[int], offset: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        source, place = ends[0].unique(return_inverse=True)
+        type_matrices = self.intra_generator.matrix.detach()
+        projected = grouped_matmul(x[source], type_matrices, _bounds(source, batch.node_ptr))[place]
+        matrices = self.discriminators.per_edge_type(self.inter_generator.matrix)
+        generated = self.inter_generator(grouped_matmul(projected, matrices, ptr), batch.noise[0])
+        return inter_fake_losses(generated, f.index_select(0, ends[1]), offset)
+
+    def score(self, edge_type: EdgeType | str, edge_label_index: Tensor) -> Tensor:
+        """The logit that each pair is a link, rather than its source with a random target.
+
+        It adds how well the two vectors match under the relation's matrix to how popular the
+        target is in that relation.
+        """
+        relation, pairs = self.schema.global_pairs(edge_type, edge_label_index, "edge_label_index")
+        nodes, place = torch.from_numpy(pairs).to(self.embedding.device).unique(return_inverse=True)
+        left, right, popularity = self.link_factors(relation, *[self._vectors(nodes)] * 2)
+        cosine = gather_dot(left, right, place[0], place[1].unsqueeze(1)).squeeze(1)
+        first_target = self.schema.node_range(self.schema.edge_types[relation][2]).start
+        return self.match_logit(cosine) + popularity[nodes[place[1]] - first_target]
+
+    def link_factors(self, relation: int, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Unit rows whose products are the cosines of `score`, and every target's popularity term."""
+        discriminators = self.discriminators
+        matrix = discriminators.per_edge_type(discriminators.relation_matrix)[relation]
+        degree = self._in_degree(relation).to(target) + 0.5
+        return F.normalize(source @ matrix), F.normalize(target), (degree / degree.mean()).log()
+
+    @staticmethod
+    def match_logit(cosine: Tensor) -> Tensor:
+        return _SHARPNESS * cosine
+
+    def _in_degree(self, relation: int) -> Tensor:
+        if relation not in self._in_degrees:
+            self._in_degrees[relation] = torch.from_numpy(self.graph.in_degree(relation)).int()
+        return self._in_degrees[relation]
+
+    @torch.no_grad()
+    def embed(self, data: GraphInput, *, fill_isolated: bool = False) -> dict[str, Tensor]:
+        """Vectors for a grown graph: the fitted one with nodes appended and edges added.
+
+        Old nodes keep their vectors, and a new node gets the mean of its neighbours'. One that no
+        path ties to an old node gets zero.
+
+        Args:
+            fill_isolated: Also place old nodes that were isolated and now have edges.
+        """
+        self._require_graph("embed new nodes")
+        graph = read_graph(data, self.graph.options)
+        old = torch.from_numpy(ids_in_extension(self.graph, graph)).to(self.embedding.device)
+        vectors = self.embedding.new_zeros(graph.schema.total_nodes, self.embedding_dim)
+        vectors[old] = self._all_vectors()
+        known = np.zeros(len(vectors), np.bool_)
+        known[old[~self.is_isolated].cpu().numpy()] = True
+        fold_in_(vectors, known, free_steps(graph, self.options["bias"], self.options["bias_strength"]))
+        if not fill_isolated:
+            vectors[old[self.is_isolated]] = 0
+        return split_by_type(vectors, graph.schema)
+
+    def _readout(self) -> Tensor:
+        f = self.discriminators.project(self.embedding, self.schema.offsets.tolist())
+        if not self.options["smoothing_hops"]:
+            return f.masked_fill_(self.is_isolated.unsqueeze(1), 0)
+        centre_types_(f, self.schema, self.is_isolated)
+        smooth = hop_average(f, step_matrix(self.steps), self.options["smoothing_hops"])
+        return centre_types_(smooth, self.schema, self.is_isolated) if _RECENTRE else smooth
+
+    def _readout_parameters(self) -> list[Tensor]:
+        return [self.embedding, self.discriminators.type_projection]
+
+    def _all_vectors(self) -> Tensor:
+        if self.stored_vectors is not None:
+            return self.stored_vectors
+        return self._readout_cache.value(self._readout, self._readout_parameters())
+
+    def _vectors(self, rows: Tensor) -> Tensor:
+        if self.stored_vectors is not None:
+            return self.stored_vectors[rows]
+        return self._readout_cache.rows(self._readout, self._readout_parameters(), rows)
+
+    def _graph_summary(self) -> dict[str, Any]:
+        in_degrees = {i: self._in_degree(i) for i in set(self.schema.same_as)}
+        return super()._graph_summary() | {"vectors": self._all_vectors(), "in_degrees": in_degrees}
+
+    def _use_graph_summary(self, summary: dict[str, Any]) -> None:
+        super()._use_graph_summary(summary)
+        self.stored_vectors, self._in_degrees = summary["vectors"], summary["in_degrees"]
+
+    def _accept(self, state: dict[str, Any], embedding: Tensor) -> None:
+        if self.stored_vectors is not None:
+            self._require_graph("take other weights")
+        super()._accept(state, embedding)
+
+    def _initialize(self, generator: torch.Generator) -> None:
+        self.discriminators.initialize()
+        self.intra_generator.initialize(generator)
+        self.inter_generator.initialize(generator)
+        fill_uniform(self.embedding, self.embedding_dim**-0.5, generator)
+        if self.options["init"] == "spectral":
+            step = step_matrix(self.steps._replace(bias_strength=_START_STRENGTH))
+            start = spectral_start_(self.embedding.float(), step, self.schema, self.is_isolated)
+            self.embedding.copy_(start.mul_(_START_NORM))
+
+    def _batches(self) -> RFRLBatches:
+        limit = self.options["num_fake_samples"] or np.iinfo(np.int64).max
+        num_fake_samples = limit if self.options["adversarial_weight"] else 0
+        return RFRLBatches(self.sampler, num_fake_samples, self.embedding_dim)
+
+    def _default_batch_size(self, num_starts: int) -> int:
+        walker = self.sampler.walker
+        pairs_per_start = walker.walks_per_node * walker.walk_length * self.sampler.window
+        size = max(-(-num_starts // _BATCHES_PER_EPOCH), _MIN_BATCH_SIZE)
+        return min(size, max(_MAX_PAIRS_PER_BATCH // pairs_per_start, 1))
+
+    def _default_epochs(self, jobs: EpochJobs) -> int:
+        """A small graph has fewer batches, and so more epochs."""
+        epochs = max(_EPOCHS, _EPOCHS * _BATCHES_PER_EPOCH // jobs.num_batches)
+        per_phase = self.options["epochs_per_phase"]
+        return epochs if per_phase is None else 2 * per_phase * -(-epochs // per_phase)
+
+    def _schedule(self, epoch: int) -> tuple[int, tuple[str, ...]]:
+        per_phase = self.options["epochs_per_phase"]
+        if per_phase is None:
+            return epoch, (INTRA, INTER)
+        turn, within = divmod(epoch, per_phase)
+        return turn // 2 * per_phase + within, (INTER if turn % 2 else INTRA,)
+
+
+def _optional_int(name: str, value: int | None) -> int | None:
+    return None if value is None else check_int(name, value)
+
+
+def _bounds(sorted_values: Tensor, ptr: list[int]) -> list[int]:
+    return np.searchsorted(sorted_values.cpu().numpy(), ptr).tolist()

@@ -1,0 +1,134 @@
+"""HAWE's "sgd" solver: the paper's PV-DM with a hierarchical softmax."""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn import Parameter
+
+from ..sampler import AnonymousWalkSampler
+from .base import Job
+from .ops import SparseRows, fill_uniform, gather_dot, sparse_matmul
+
+TARGETS_PER_NODE = 64
+OUTPUT_START = 0.1
+WORD_START = 0.01
+
+
+class HuffmanTree(NamedTuple):
+    """Token `t` is reached through the forks `fork[ptr[t]:ptr[t + 1]]`, turning by `sign`."""
+
+    ptr: np.ndarray
+    fork: np.ndarray
+    sign: np.ndarray
+
+    @classmethod
+    def build(cls, frequency: np.ndarray) -> "HuffmanTree":
+        num_tokens = len(frequency)
+        heap = [(count, token) for token, count in enumerate(frequency.tolist())]
+        heapq.heapify(heap)
+        parent, turn = np.full(2 * num_tokens - 1, -1), np.zeros(2 * num_tokens - 1, np.int8)
+        for merged in range(num_tokens, 2 * num_tokens - 1):
+            (left_count, left), (right_count, right) = heapq.heappop(heap), heapq.heappop(heap)
+            parent[left] = parent[right] = merged
+            turn[left], turn[right] = 1, -1
+            heapq.heappush(heap, (left_count + right_count, merged))
+
+        levels = [np.arange(num_tokens)]
+        while (levels[-1] >= 0).any():
+            levels.append(np.where(levels[-1] >= 0, parent[levels[-1]], -1))
+        path = np.stack(levels, axis=1)
+        below, above = path[:, :-1], path[:, 1:]
+        real = above >= 0
+        ptr = np.concatenate([[0], real.sum(1).cumsum()])
+        return cls(ptr, (above[real] - num_tokens).astype(np.int32), turn[below[real]])
+
+
+class SGDBatch(NamedTuple):
+    """Some walks of each node as targets, each with the walks around it as its context.
+
+    Attributes:
+        node: The sorted nodes.
+        target: [targets] The tokens to predict.
+        context: [targets, tokens] How often each token is in a target's window.
+        node_of_turn, target_of_turn, fork, sign: One entry per turn on the way to a target.
+    """
+
+    node: Tensor
+    target: Tensor
+    context: SparseRows
+    node_of_turn: Tensor
+    target_of_turn: Tensor
+    fork: Tensor
+    sign: Tensor
+
+
+class SGDBatches:
+    def __init__(self, sampler: AnonymousWalkSampler, tree: HuffmanTree, window: int) -> None:
+        self.sampler, self.tree = sampler, tree
+        self.window = min(window, sampler.walker.walks_per_node)
+
+    def __getitem__(self, job: Job) -> SGDBatch:
+        node, window, tree = np.sort(job.starts), self.window, self.tree
+        tokens = np.concatenate(list(self.sampler.stream_tokens(node, job.key)))
+        num_walks = tokens.shape[1]
+        # The walks are independent, so evenly spaced targets are as good as random ones.
+        places = np.linspace(0, num_walks, min(TARGETS_PER_NODE, num_walks), False).astype(int)
+        row, column = np.nonzero(tokens[:, places] >= 0)
+        target = tokens[row, places[column]]
+
+        padded = np.pad(tokens, ((0, 0), (window, window)), constant_values=-1)
+        around = np.delete(np.arange(2 * window + 1), window)
+        context = padded.take((row * padded.shape[1] + places[column])[:, None] + around)
+        rowptr = np.arange(len(target) + 1) * len(around)
+        is_known = (context >= 0).astype(np.float32).ravel()
+
+        depth = np.diff(tree.ptr)[target]
+        target_of_turn = np.arange(len(target), dtype=np.int32).repeat(depth)
+        turn = np.arange(len(target_of_turn)) + (tree.ptr[target] - depth.cumsum() + depth).repeat(depth)
+        return SGDBatch(
+            torch.from_numpy(node),
+            torch.from_numpy(target),
+            SparseRows.from_numpy(rowptr, context.clip(min=0).ravel(), is_known),
+            torch.from_numpy(row.astype(np.int32).repeat(depth)),
+            torch.from_numpy(target_of_turn),
+            torch.from_numpy(tree.fork.take(turn)[:, None]),
+            torch.from_numpy(tree.sign.take(turn)),
+        )
+
+
+class SGDSolver(torch.nn.Module):
+    """Predicts a walk's token from its node's vector and the sum of its context's vectors.
+
+    The paper's output weights of 2d entries per fork are `node_output` and `context_output`.
+    """
+
+    def __init__(self, frequency: np.ndarray, dim: int) -> None:
+        super().__init__()
+        self.tree = HuffmanTree.build(frequency)
+        num_forks = len(frequency) - 1
+        self.pattern_vectors = Parameter(torch.empty(len(frequency), dim))
+        self.node_output = Parameter(torch.empty(num_forks, dim))
+        self.context_output = Parameter(torch.empty(num_forks, dim))
+        self.output_bias = Parameter(torch.empty(num_forks))
+
+    def initialize(self, generator: torch.Generator) -> None:
+        fill_uniform(self.pattern_vectors, WORD_START, generator)
+        fill_uniform(self.node_output, OUTPUT_START, generator)
+        self.context_output.zero_()
+        self.output_bias.zero_()
+
+    def tables(self) -> list[Tensor]:
+        return []
+
+    def loss(self, z: Tensor, batch: SGDBatch) -> Tensor:
+        """The mean negative log-probability of the targets: equations 1 to 3."""
+        fork = batch.fork.to(z.device)
+        context = sparse_matmul(batch.context, self.pattern_vectors)
+        logits = gather_dot(z, self.node_output, batch.node_of_turn.to(z.device), fork)
+        logits = logits + gather_dot(context, self.context_output, batch.target_of_turn.to(z.device), fork)
+        logits = logits.squeeze(1) + self.output_bias.index_select(0, fork.squeeze(1))
+        return -F.logsigmoid(batch.sign.to(logits) * logits).sum() / max(len(batch.target), 1)
