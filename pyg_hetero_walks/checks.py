@@ -20,6 +20,10 @@ def check_int(name: str, value: Any, minimum: int = 1, maximum: int = 2**31 - 1)
     return number
 
 
+def optional_int(name: str, value: Any) -> int | None:
+    return None if value is None else check_int(name, value)
+
+
 def check_float(
     name: str, value: Any, maximum: float = math.inf, *, positive: bool = False
 ) -> float:

@@ -30,7 +30,7 @@ def node_classification(
 
     Args:
         y: One class per node. Nodes with a negative class are left out.
-        train_share: The share of each class's nodes to train on; the rest are scored.
+        train_share: The share of the nodes to train on, with at least one of each class.
         masks: A fixed (train, test) split to use instead.
         normalize: Scale every vector to length 1 first. Turn it off for role embeddings.
         C: The inverse of the regularisation strength.
@@ -93,11 +93,12 @@ def _random_splits(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     check_float("train_share", train_share, 1, positive=True)
     rng = np.random.default_rng(check_int("seed", seed, 0))
-    members = [np.flatnonzero(classes == label) for label in np.unique(classes)]
+    num_train = round(train_share * len(classes))
     for _ in range(check_int("repeats", repeats)):
+        order = rng.permutation(len(classes))
         train = np.zeros(len(classes), np.bool_)
-        for nodes in members:
-            train[rng.choice(nodes, max(round(train_share * len(nodes)), 1), replace=False)] = True
+        train[order[:num_train]] = True
+        train[order[np.unique(classes[order], return_index=True)[1]]] = True
         if train.all():
             raise ValueError(f"train_share={train_share} leaves no node to score. Lower it")
         yield train, ~train

@@ -132,3 +132,30 @@ def tally(token: Array, counter: Array, rowptr: Array, col: Array, count: Array)
             count[entry] = counter[col[entry]]
             counter[col[entry]] = 0
     rowptr[len(token)] = size
+
+
+@kernel
+def regroup(
+    rowptr: Array,
+    col: Array,
+    count: Array,
+    targets: Array,
+    counter: Array,
+    new_rowptr: Array,
+    new_col: Array,
+    new_count: Array,
+) -> None:
+    """Credits each entry's count to all of `targets[col]` but -1. `counter` is zeroed scratch."""
+    size = 0
+    for row in range(len(rowptr) - 1):
+        begin = new_rowptr[row] = size
+        for entry in range(rowptr[row], rowptr[row + 1]):
+            for t in targets[col[entry]]:
+                if t >= 0:
+                    new_col[uint64(size)] = t
+                    size += counter[uint64(t)] == 0
+                    counter[uint64(t)] += count[entry]
+        for entry in range(begin, size):
+            new_count[entry] = counter[new_col[entry]]
+            counter[new_col[entry]] = 0
+    new_rowptr[len(rowptr) - 1] = size

@@ -19,6 +19,7 @@ def walk(
     streams: Array,
     walks_per_start: int,
     key: int,
+    stratified: bool,
     first_walk: int,
     last_walk: int,
     walk_stride: int,
@@ -34,11 +35,17 @@ def walk(
     outputs, with -1 after a dead end. `relation_out` holds the relation that led to each
     position after the first, and is skipped if empty.
 
+    If `stratified`, a start's walks each get their own slice of [0, 1), and every step reads the
+    next digit of a number from that slice. Together they then cover the possible first steps
+    evenly, with the same expected frequencies as independent walks.
+
     A block of walks advances together, and each pass prefetches what the next one reads, so
     their cache misses overlap.
     """
     walk_key = np.empty(BLOCK, np.uint64)
     bits = np.empty(BLOCK, np.uint64)
+    fraction = np.empty(BLOCK, np.uint64)
+    slice_width = uint64(0xFFFFFFFFFFFFFFFF) // uint64(walks_per_start)
     current = np.empty(BLOCK, np.int64)
     chosen = np.empty(BLOCK, np.int64)
     start, repeat = divmod(first_walk, walks_per_start)
@@ -47,6 +54,9 @@ def walk(
         for w in range(size):
             current[w] = starts[start]
             walk_key[w] = random_bits(key, (streams[start] << 32) + repeat)
+            if stratified:
+                within = uint64(below(walk_key[w], slice_width))
+                fraction[w] = uint64(repeat) * slice_width + within
             node_out[uint64((block_begin + w) * walk_stride)] = current[w]
             repeat += 1
             if repeat == walks_per_start:
@@ -66,6 +76,10 @@ def walk(
                     degree = rowptr[uint64(current[w] + shift + 1)] - begin
                     if degree:
                         edge = begin + below(bits[w], degree)
+                        if stratified:
+                            # The fresh draw refills the low bits that reading a digit uses up.
+                            rest = fraction[w] * uint64(degree) + uint64(edge - begin)
+                            edge, fraction[w] = begin + below(fraction[w], degree), rest
                         prefetch(col, edge)
                 chosen[w] = edge
 

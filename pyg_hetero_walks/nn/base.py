@@ -121,11 +121,10 @@ class WalkModel(torch.nn.Module):
         raise NotImplementedError
 
     def optimizer(self, lr: float | None = None, matrix_lr: float | None = None) -> RowAdagradAdam:
-        """The optimiser of `fit`: row-wise Adagrad at `lr` on tables, Adam on the rest."""
-        tables = self._tables()
+        """The optimiser of `fit`: row-wise Adagrad at `lr` on `embedding`, Adam on the rest."""
         return RowAdagradAdam(
-            tables,
-            [p for p in self.parameters() if not any(p is table for table in tables)],
+            self.embedding,
+            [p for p in self.parameters() if p is not self.embedding],
             self.table_lr if lr is None else check_float("lr", lr),
             self.matrix_lr if matrix_lr is None else check_float("matrix_lr", matrix_lr),
             self._gradient_request,
@@ -234,9 +233,6 @@ class WalkModel(torch.nn.Module):
 
     def _default_epochs(self, jobs: "EpochJobs") -> int:
         raise NotImplementedError
-
-    def _tables(self) -> list[Tensor]:
-        return [self.embedding]
 
     def _schedule(self, epoch: int) -> tuple[int, tuple[str, ...]]:
         """Which draw of walks an epoch uses, and the phases that each batch of them serves."""

@@ -1,6 +1,5 @@
 """HAWE's "counts" solver: a truncated SVD of the square roots of pattern frequencies."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,19 +8,20 @@ import torch
 from torch import Tensor
 
 from ..sampler import AnonymousWalkSampler
-from ..sampler.anonymous_walk_sampler import Counts
+from ..sampler.counts import Counts
 from .base import Job
 from .ops import SparseRows, fill_uniform, grouped_matmul, sparse_matmul
 
-# A node's root frequencies have length 1. At this length, scikit-learn's default regularisation
-# suits the vectors.
-VECTOR_SCALE = 3.0
+# Each type's vectors lie this far from their mean, which suits scikit-learn's default
+# regularisation. A type whose nodes hardly differ is not stretched further than `_MAX_STRETCH`.
+_SPREAD = 3.5
+_MAX_STRETCH = 10.0
 _OVERSAMPLING = 16
-_POWER_ITERATIONS = 2
+_POWER_ITERATIONS = 1
 
 
-def root_frequencies(counts: Counts, walks_per_node: int) -> SparseRows:
-    value = np.sqrt(counts.value / np.float32(walks_per_node), dtype=np.float32)
+def root_frequencies(counts: Counts, sampler: AnonymousWalkSampler) -> SparseRows:
+    value = counts.root_frequencies(sampler.counts_per_node)
     return SparseRows.from_numpy(counts.rowptr, counts.token, value)
 
 
@@ -41,12 +41,12 @@ class CountsBatches:
         node = np.sort(job.starts)
         counts = Counts.stack(list(self.sampler.stream_counts(node, job.key)))
         node_ptr = np.searchsorted(node, self.sampler.graph.schema.offsets).tolist()
-        target = root_frequencies(counts, self.sampler.walker.walks_per_node)
+        target = root_frequencies(counts, self.sampler)
         return CountsBatch(torch.from_numpy(node), node_ptr, target)
 
 
 class CountsSolver(torch.nn.Module):
-    """Reconstructs a node's root frequencies as `vector @ pattern_vectors.T / VECTOR_SCALE`.
+    """Reconstructs a node's root frequencies as `vector @ pattern_vectors.T`.
 
     A pattern names its start's type, so each type has its own patterns, `token_ptr[t]` to
     `token_ptr[t + 1]`, and all the dimensions to spend on them.
@@ -61,12 +61,9 @@ class CountsSolver(torch.nn.Module):
         for block in self._blocks():
             fill_uniform(block, max(len(block), block.size(1)) ** -0.5, generator)
 
-    def tables(self) -> list[Tensor]:
-        return []
-
     def loss(self, z: Tensor, batch: CountsBatch) -> Tensor:
         """The mean squared distance to the reconstruction, expanded so that nothing is dense."""
-        z, target = z / VECTOR_SCALE, batch.target.like(z)
+        target = batch.target.like(z)
         grams = torch.stack([block.t() @ block for block in self._blocks()])
         own_term = grouped_matmul(z, grams, batch.node_ptr)
         cross_term = sparse_matmul(target, self.pattern_vectors)
@@ -82,17 +79,19 @@ class CountsSolver(torch.nn.Module):
                 basis = top_right_singular_vectors(sample, end - begin, dim, generator)
                 # Each type's strongest components get their own columns, so types stay apart.
                 columns = (torch.arange(basis.size(1)) + type_id * dim // len(samples)) % dim
-                solution[begin:end, columns] = basis
+                spread = sparse_matmul(sample, basis).var(0, correction=0).sum().sqrt()
+                solution[begin:end, columns] = basis * (spread / _SPREAD).clamp(min=1 / _MAX_STRETCH)
         return solution
 
-    def encoder(self) -> Tensor:
+    def encoder(self, pattern_vectors: Tensor | None = None) -> Tensor:
         """Maps root frequencies to the vectors that reconstruct them best."""
-        blocks = (block.detach().double() for block in self._blocks())
-        maps = [block @ torch.linalg.pinv(block.t() @ block, 1e-8, hermitian=True) for block in blocks]
-        return (VECTOR_SCALE * torch.cat(maps)).to(self.pattern_vectors.dtype)
+        blocks = (block.detach().double() for block in self._blocks(pattern_vectors))
+        maps = [b @ torch.linalg.pinv(b.t() @ b, 1e-8, hermitian=True) for b in blocks]
+        return torch.cat(maps).to(self.pattern_vectors)
 
-    def _blocks(self) -> Iterator[Tensor]:
-        return iter(self.pattern_vectors.split(np.diff(self.token_ptr).tolist()))
+    def _blocks(self, pattern_vectors: Tensor | None = None) -> tuple[Tensor, ...]:
+        vectors = self.pattern_vectors if pattern_vectors is None else pattern_vectors
+        return vectors.split(np.diff(self.token_ptr).tolist())
 
 
 def top_right_singular_vectors(

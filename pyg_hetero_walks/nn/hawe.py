@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..checks import check_choice, check_int
+from ..checks import check_choice, check_int, optional_int
 from ..graph import GraphInput, ReverseEdgeTypes
 from ..sampler import AnonymousWalkSampler, Lexicon, type_code
-from ..sampler.anonymous_walk_sampler import Counts
+from ..sampler.counts import Counts
 from ..sampler.keys import derive_key
 from .base import EpochJobs, WalkModel, read_graph, split_by_type
-from .counts_solver import VECTOR_SCALE, CountsBatch, CountsBatches, CountsSolver, root_frequencies
+from .counts_solver import CountsBatch, CountsBatches, CountsSolver, root_frequencies
 from .ops import SparseRows, fill_uniform, sparse_matmul
 from .sgd_solver import SGDBatch, SGDBatches, SGDSolver
 from .storage import FilePath
@@ -41,6 +41,8 @@ class HAWE(WalkModel):
         walk_length, walks_per_node, use_relations: As in `AnonymousWalkSampler`.
         solver: "counts" solves for the vectors from each node's pattern counts, so `fit` has no
             use for `epochs`. "sgd" is the paper's PV-DM with a hierarchical softmax.
+        min_walk_length: For "counts", walks also count at every length from this one up, so
+            `walk_length` needs little tuning. None gives the paper's plain patterns.
         window: For "sgd", how many walks on either side of one are its context.
         weight_attr, directed, rev_edge_types: How the graph is read; see `TypedGraph`.
         seed: Fixes the result at a given thread count. None draws from torch's generator.
@@ -62,6 +64,7 @@ class HAWE(WalkModel):
         walk_length: int = 6,
         walks_per_node: int = 1024,
         solver: str = "counts",
+        min_walk_length: int | None = 2,
         window: int = 5,
         use_relations: bool = False,
         weight_attr: str | None = None,
@@ -76,10 +79,14 @@ class HAWE(WalkModel):
         }
         options = {
             "embedding_dim": embedding_dim,
+            "min_walk_length": optional_int("min_walk_length", min_walk_length),
             "solver": check_choice("solver", solver, ("counts", "sgd")),
             "window": check_int("window", window),
             "seed": seed,
         }
+        options |= sampling
+        if solver == "counts":
+            sampling |= {"min_walk_length": min_walk_length, "stratified": True}
         sampler = AnonymousWalkSampler(
             data,
             kind=self.kind,
@@ -88,7 +95,7 @@ class HAWE(WalkModel):
             rev_edge_types=rev_edge_types,
             **sampling,
         )
-        super().__init__(sampler.walker, options | sampling)
+        super().__init__(sampler.walker, options)
         self.sampler, self._sampling = sampler, sampling
         self._survey: list[tuple[np.ndarray, Counts]] | None = None
         self._start()
@@ -142,7 +149,7 @@ class HAWE(WalkModel):
         for name in self.schema.node_types:
             nodes = rng.permutation(self.schema.global_ids(name, ~self.isolated(name)))
             counts = next(_merged(self.stream_counts(self.sampler, nodes), budget), Counts.stack([]))
-            survey.append((nodes[: len(counts.rowptr) - 1], counts))
+            survey.append((nodes[: counts.num_nodes], counts))
         return survey
 
     def _prepare(self) -> None:
@@ -192,9 +199,9 @@ class HAWE(WalkModel):
     @torch.no_grad()
     def _solve(self, solver: CountsSolver, linked: np.ndarray, bar: tqdm) -> None:
         survey = self._survey or self._take_survey()
-        samples = [self._root_frequencies(counts) for _, counts in survey]
+        samples = [root_frequencies(counts, self.sampler) for _, counts in survey]
         basis = solver.solve(samples, torch.Generator().manual_seed(self._key)).to(self.embedding)
-        encoder = VECTOR_SCALE * basis
+        encoder = solver.encoder(basis)
 
         # The model changes only at the end, so Ctrl-C leaves it as it was.
         vectors = torch.zeros_like(self.embedding)
@@ -218,14 +225,11 @@ class HAWE(WalkModel):
     ) -> None:
         done = 0
         for counts in _merged(self.stream_counts(sampler, nodes), _ENTRIES_PER_PRODUCT):
-            vectors = sparse_matmul(self._root_frequencies(counts), encoder)
+            vectors = sparse_matmul(root_frequencies(counts, self.sampler), encoder)
             out[torch.from_numpy(nodes[done : done + len(vectors)])] = vectors
             done += len(vectors)
             if bar is not None:
                 bar.update(len(vectors))
-
-    def _root_frequencies(self, counts: Counts) -> SparseRows:
-        return root_frequencies(counts, self.options["walks_per_node"])
 
     def _infer(self, sampler: AnonymousWalkSampler, vectors: Tensor, linked: np.ndarray) -> Tensor:
         """Trains new node vectors, as `fit` does, under a frozen copy of the solver."""

@@ -28,18 +28,18 @@ class GradientRequest:
 
 
 class RowAdagradAdam(torch.optim.Optimizer):
-    """Row-wise Adagrad on `tables`, touching only a batch's rows, and Adam on `matrices`."""
+    """Row-wise Adagrad on `table`, touching only a batch's rows, and Adam on `matrices`."""
 
     def __init__(
         self,
-        tables: Iterable[Tensor],
+        table: Tensor,
         matrices: Iterable[Tensor],
         table_lr: float,
         matrix_lr: float,
         request: GradientRequest,
     ) -> None:
         groups = [
-            {"params": list(tables), "lr": table_lr, "row_wise": True},
+            {"params": [table], "lr": table_lr, "row_wise": True},
             {"params": list(matrices), "lr": matrix_lr, "row_wise": False},
         ]
         super().__init__(groups, {})

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..checks import check_choice, check_flag, check_float, check_int
+from ..checks import check_choice, check_flag, check_float, check_int, optional_int
 from ..graph import EdgeType, GraphInput, ReverseEdgeTypes
 from ..sampler import TypeAwareBiasedSampler
 from ..sampler.transitions import Bias, free_steps
@@ -104,11 +104,11 @@ class RFRL(WalkModel):
             "embedding_dim": embedding_dim,
             "link_weight": check_float("link_weight", link_weight, 1e6),
             "adversarial_weight": check_float("adversarial_weight", adversarial_weight, 1e6),
-            "num_fake_samples": _optional_int("num_fake_samples", num_fake_samples),
+            "num_fake_samples": optional_int("num_fake_samples", num_fake_samples),
             "noise_std": check_float("noise_std", noise_std, 1e3),
             "weight_decay": check_float("weight_decay", weight_decay, 1e6),
             "use_offsets": check_flag("use_offsets", use_offsets),
-            "epochs_per_phase": _optional_int("epochs_per_phase", epochs_per_phase),
+            "epochs_per_phase": optional_int("epochs_per_phase", epochs_per_phase),
             "init": check_choice("init", init, ("spectral", "random")),
             "smoothing_hops": check_int("smoothing_hops", smoothing_hops, 0, 100),
             "seed": seed,
@@ -293,10 +293,6 @@ class RFRL(WalkModel):
             return epoch, (INTRA, INTER)
         turn, within = divmod(epoch, per_phase)
         return turn // 2 * per_phase + within, (INTER if turn % 2 else INTRA,)
-
-
-def _optional_int(name: str, value: int | None) -> int | None:
-    return None if value is None else check_int(name, value)
 
 
 def _bounds(sorted_values: Tensor, ptr: list[int]) -> list[int]:

@@ -13,9 +13,9 @@ from ..sampler import AnonymousWalkSampler
 from .base import Job
 from .ops import SparseRows, fill_uniform, gather_dot, sparse_matmul
 
-TARGETS_PER_NODE = 64
-OUTPUT_START = 0.1
-WORD_START = 0.01
+_TARGETS_PER_NODE = 64
+_OUTPUT_START = 0.1
+_WORD_START = 0.01
 
 
 class HuffmanTree(NamedTuple):
@@ -76,7 +76,7 @@ class SGDBatches:
         tokens = np.concatenate(list(self.sampler.stream_tokens(node, job.key)))
         num_walks = tokens.shape[1]
         # The walks are independent, so evenly spaced targets are as good as random ones.
-        places = np.linspace(0, num_walks, min(TARGETS_PER_NODE, num_walks), False).astype(int)
+        places = np.linspace(0, num_walks, min(_TARGETS_PER_NODE, num_walks), False).astype(int)
         row, column = np.nonzero(tokens[:, places] >= 0)
         target = tokens[row, places[column]]
 
@@ -116,13 +116,10 @@ class SGDSolver(torch.nn.Module):
         self.output_bias = Parameter(torch.empty(num_forks))
 
     def initialize(self, generator: torch.Generator) -> None:
-        fill_uniform(self.pattern_vectors, WORD_START, generator)
-        fill_uniform(self.node_output, OUTPUT_START, generator)
+        fill_uniform(self.pattern_vectors, _WORD_START, generator)
+        fill_uniform(self.node_output, _OUTPUT_START, generator)
         self.context_output.zero_()
         self.output_bias.zero_()
-
-    def tables(self) -> list[Tensor]:
-        return []
 
     def loss(self, z: Tensor, batch: SGDBatch) -> Tensor:
         """The mean negative log-probability of the targets: equations 1 to 3."""

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from ..checks import check_flag, check_int
+from ..checks import check_flag, check_int, optional_int
 from ..graph import GraphInput, NodeIndex, ReverseEdgeTypes
-from ..kernels.patterns import anonymize, coarsen, look_up, tally
+from ..kernels.patterns import anonymize, coarsen, look_up
 from ..kernels.threads import stream_map
+from .counts import Counts
 from .lexicon import MAX_PATTERN_LENGTH, Lexicon
 from .transitions import Bias
 from .walk_sampler import WalkSampler
@@ -22,41 +23,14 @@ MAX_WALKS_PER_NODE = 2**22
 _POSITIONS_PER_CHUNK = 2**18
 
 
-class Counts(NamedTuple):
-    """A CSR of nodes by tokens."""
-
-    rowptr: np.ndarray
-    token: np.ndarray
-    value: np.ndarray
-
-    @classmethod
-    def stack(cls, parts: Sequence["Counts"]) -> "Counts":
-        empty = np.empty(0, np.int32)
-        sizes = np.concatenate([[0], *(np.diff(part.rowptr) for part in parts)])
-        token = np.concatenate([empty, *(part.token for part in parts)])
-        return cls(sizes.cumsum(), token, np.concatenate([empty, *(part.value for part in parts)]))
-
-    def renumbered(self, new_token: np.ndarray) -> "Counts":
-        """With token `t` called `new_token[t]`, and dropped if that is -1."""
-        token = new_token.take(self.token)
-        if new_token.min(initial=0) >= 0:
-            return Counts(self.rowptr, token, self.value)
-        kept = np.flatnonzero(token >= 0)
-        return Counts(np.searchsorted(kept, self.rowptr), token[kept], self.value[kept])
-
-
 class PatternChunk(NamedTuple):
-    """Some nodes' walks: `index` [nodes, walks] points into the chunk's distinct `patterns`."""
+    """Some nodes' walks: `index` [nodes, walks] points into the chunk's distinct `patterns`.
+
+    The patterns are not coarsened yet.
+    """
 
     patterns: np.ndarray
     index: np.ndarray
-
-    def counted(self) -> tuple[np.ndarray, Counts]:
-        rowptr = np.empty(len(self.index) + 1, np.int64)
-        token, count = np.empty((2, self.index.size), np.int32)
-        tally(self.index, np.zeros(self.patterns.shape[-1], np.int32), rowptr, token, count)
-        size = rowptr[-1]
-        return self.patterns, Counts(rowptr, token[:size].copy(), count[:size].copy())
 
 
 class AnonymousWalkSampler:
@@ -69,6 +43,10 @@ class AnonymousWalkSampler:
         walks_per_node: Walks from each start.
         kind: "aw", "haw" or "chaw".
         use_relations: Make the relation of each step part of the pattern.
+        min_walk_length: `sample_counts` also counts each walk's first `min_walk_length`,
+            `min_walk_length + 1`, ... steps, as shorter patterns. None counts whole walks only.
+        stratified: Spread a node's walks evenly over its possible first steps. Counts keep their
+            expected values and get less noisy, but the walks are ordered and not independent.
         lexicon: A lexicon to use frozen: it stays as it is, and patterns that it lacks get the
             token -1 and are not counted. By default the sampler's own grows with every call.
         bias, weight_attr, directed, rev_edge_types, seed: As in `WalkSampler`.
@@ -82,6 +60,8 @@ class AnonymousWalkSampler:
         *,
         kind: str = "haw",
         use_relations: bool = False,
+        min_walk_length: int | None = None,
+        stratified: bool = False,
         lexicon: Lexicon | None = None,
         bias: Bias = None,
         weight_attr: str | None = None,
@@ -100,6 +80,10 @@ class AnonymousWalkSampler:
             seed=seed,
         )
         self.graph = self.walker.graph
+        shortest = optional_int("min_walk_length", min_walk_length) or walk_length
+        self._lengths = np.arange(min(shortest, walk_length), walk_length + 1)
+        self.counts_per_node = len(self._lengths) * self.walker.walks_per_node
+        self.stratified = check_flag("stratified", stratified)
         schema = self.graph.schema
         edge_types = schema.edge_types if check_flag("use_relations", use_relations) else None
         self._graph_lexicon = Lexicon(kind, walk_length, schema.node_types, edge_types)
@@ -127,7 +111,8 @@ class AnonymousWalkSampler:
         """
         starts = self.walker.starts(node_type, index)
         self.walker.check_fits(len(starts), 4 * len(self.lexicon.channels))
-        parts = self.stream(starts, lambda chunk: self.portable(chunk.patterns)[chunk.index])
+        chunks = self.stream(starts, self._whole_walks)
+        parts = (self.portable(chunk.patterns)[chunk.index] for chunk in chunks)
         shape = (len(self.lexicon.channels), self.walker.walk_length + 1)
         return self._collect(parts, (len(starts), self.walker.walks_per_node, *shape), np.int32)
 
@@ -176,13 +161,13 @@ class AnonymousWalkSampler:
     def stream_tokens(
         self, starts: np.ndarray, key: int | None = None, streams: np.ndarray | None = None
     ) -> Iterator[np.ndarray]:
-        for chunk in self.stream(starts, lambda chunk: chunk, key, streams):
+        for chunk in self.stream(starts, self._whole_walks, key, streams):
             yield self._tokens(chunk.patterns)[chunk.index]
 
     def stream_counts(
         self, starts: np.ndarray, key: int | None = None, streams: np.ndarray | None = None
     ) -> Iterator[Counts]:
-        for patterns, counts in self.stream(starts, PatternChunk.counted, key, streams):
+        for patterns, counts in self.stream(starts, self.count, key, streams):
             yield counts.renumbered(self._tokens(patterns))
 
     def portable(self, patterns: np.ndarray) -> np.ndarray:
@@ -196,6 +181,7 @@ class AnonymousWalkSampler:
             self.walker.walks_per_node,
             key,
             streams=streams,
+            stratified=self.stratified,
             relations=lexicon.edge_types is not None,
             by_position=True,
         )
@@ -207,16 +193,40 @@ class AnonymousWalkSampler:
         if "edge_type" in channels:
             patterns[-1] = relation
         index, first = lexicon.new_table(channels).tokens(patterns, grow=True)
-        patterns = patterns.take(first, axis=2)
+        return PatternChunk(patterns.take(first, axis=2), index.reshape(len(starts), -1))
 
+    def _whole_walks(self, chunk: PatternChunk) -> PatternChunk:
+        if self.lexicon.kind != "chaw":
+            return chunk
+        patterns, place = self._distinct(chunk.patterns)
+        return PatternChunk(patterns, place.take(chunk.index))
+
+    def count(self, chunk: PatternChunk) -> tuple[np.ndarray, Counts]:
+        """A chunk's distinct patterns of every counted length, and each node's counts of them.
+
+        A walk determines its prefixes and its CHAW, so only the few distinct walks are converted.
+        """
+        whole = chunk.patterns
+        counts = Counts.of(chunk.index, whole.shape[-1])
+        if len(self._lengths) == 1 and self.lexicon.kind != "chaw":
+            return whole, counts
+        is_cut = np.arange(whole.shape[1])[:, None] > self._lengths
+        prefixes = whole[:, :, None] | -is_cut.astype(np.int16)[:, :, None]
+        patterns, place = self._distinct(prefixes.reshape(*whole.shape[:2], -1))
+        targets = place.reshape(len(self._lengths), -1)
+        # A walk that met a dead end is its own longer prefixes, and counts once.
+        targets[:-1][whole[0, self._lengths[:-1] + 1] < 0] = -1
+        return patterns, counts.regrouped(np.ascontiguousarray(targets.T), patterns.shape[-1])
+
+    def _distinct(self, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct final forms of `patterns`, and each one's place among them."""
+        lexicon = self._graph_lexicon
         if lexicon.kind == "chaw":
-            # A HAW determines its CHAW, so only the few distinct ones need converting.
-            coarse = np.insert(patterns, 2, -1, axis=0)
-            coarse[1] = -1
-            coarsen(patterns[0], patterns[1], coarse[1], coarse[2])
-            merged, first = lexicon.new_table(lexicon.channels).tokens(coarse, grow=True)
-            patterns, index = coarse.take(first, axis=2), merged.take(index)
-        return PatternChunk(patterns, index.reshape(len(starts), -1))
+            fine, patterns = patterns, np.insert(patterns, 2, -1, axis=0)
+            patterns[1] = -1
+            coarsen(fine[0], fine[1], patterns[1], patterns[2])
+        place, first = lexicon.new_table(lexicon.channels).tokens(patterns, grow=True)
+        return patterns.take(first, axis=2), place
 
     def _tokens(self, patterns: np.ndarray) -> np.ndarray:
         own, lexicon = self._graph_lexicon, self.lexicon

@@ -160,7 +160,6 @@ class Lexicon:
         text = ""
         for position, order in enumerate(field["order"]):
             if order < 0:
-                text += " (dead end)"
                 break
             if position and self.edge_types is not None:
                 text += f" -{self.edge_types[field['edge_type'][position]][1]}-> "

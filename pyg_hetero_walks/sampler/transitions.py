@@ -36,6 +36,7 @@ class Transitions:
         key: int,
         *,
         streams: np.ndarray | None = None,
+        stratified: bool = False,
         relations: bool = False,
         by_position: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +55,8 @@ class Transitions:
         strides = (1, num_walks) if by_position else (num_positions, 1)
 
         def take(begin: int, end: int) -> None:
-            walk(*table, *origin, key, begin, end, *strides, node.ravel(), relation.ravel())
+            outputs = (node.ravel(), relation.ravel())
+            walk(*table, *origin, key, stratified, begin, end, *strides, *outputs)
 
         run_split(take, num_walks, num_walks if by_position else _STEPS_PER_THREAD // num_positions)
         return node, relation
