@@ -38,14 +38,14 @@ class LinkSplit:
         positive: Tensor,
         known: Data | HeteroData | None = None,
     ) -> None:
-        links = Links(train)
+        links = Links(train, stale_reverses=True)
         self.relation = links.relation(edge_type)
         self.train, self.edge_type = train, self.relation.edge_type
         self.num_nodes = self.relation.size
         self.pairs = checked_pairs("'positive'", self.edge_type, positive, links.num_nodes)
         hidden = self.relation.keys_of(*self.pairs)
         _refuse_leaks(self.relation, np.sort(hidden))
-        others = [] if known is None else [Links(known).relation(self.edge_type).keys]
+        others = [] if known is None else [Links(known, stale_reverses=True).relation(self.edge_type).keys]
         self._true_keys = np.sort(np.concatenate([self.relation.keys, hidden, *others]))
 
     @property
@@ -92,7 +92,7 @@ def split_links(
 
     Split before any transform that computes something from the edges. `data` is not changed.
     """
-    relation = Links(data).relation(edge_type)
+    relation = Links(data, stale_reverses=True).relation(edge_type)
     num_hidden = round(check_float("test_share", test_share, 1) * len(relation.keys))
     if not 0 < num_hidden < len(relation.keys):
         raise ValueError(

@@ -14,7 +14,6 @@ from .schema import EdgeType, find_edge_type
 
 # An opposite edge type that holds this share of a relation's links is its reverse, if a stale one.
 _STALE_REVERSE_SHARE = 0.9
-_NOT_PER_EDGE = ("edge_index", "edge_label", "edge_label_index")
 
 
 def contains(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -24,15 +23,20 @@ def contains(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 
 class Links:
-    """A graph's edge types, grouped into the relations that they store."""
+    """A graph's edge types, grouped into the relations that they store.
 
-    def __init__(self, data: Data | HeteroData) -> None:
+    With `stale_reverses`, a reverse counts even if it holds more or fewer links than its relation,
+    as one does after a careless split.
+    """
+
+    def __init__(self, data: Data | HeteroData, stale_reverses: bool = False) -> None:
         self.num_nodes = read_num_nodes(data)
         self.stored = read_edges(data, self.num_nodes)
         self.names = list(self.stored)
         self.sets = [EdgeSet.from_stored(e, name[0] == name[2]) for name, e in self.stored.items()]
         self.mirrors = find_mirrors(self.names, self.sets, None)
-        self._adopt_stale_reverses()
+        if stale_reverses:
+            self._adopt_stale_reverses()
 
     def _adopt_stale_reverses(self) -> None:
         paired = {*self.mirrors, *(mirror.original for mirror in self.mirrors.values())}
@@ -137,7 +141,8 @@ class Relation:
 
 
 def _select_rows(store: Any, num_rows: int, rows: Tensor) -> None:
-    names = [name for name in store.edge_attrs() if name not in _NOT_PER_EDGE] if num_rows else []
+    others = ("edge_index", "edge_label_index", "edge_label" * ("edge_label_index" in store))
+    names = [name for name in store.edge_attrs() if name not in others] if num_rows else []
     for name in names:
         value = store[name]
         if isinstance(value, Tensor | np.ndarray):

@@ -82,6 +82,24 @@ def read_edges(
     return edges
 
 
+def read_features(data: Data | HeteroData) -> dict[str, Tensor]:
+    """Each type's `x`, if it has one: float32 [nodes, columns] on the CPU, dense or sparse COO."""
+    features, num_nodes = {}, read_num_nodes(data)
+    for name, store in node_stores(data).items():
+        if (x := store.get("x")) is None:
+            continue
+        if not isinstance(x, Tensor) or x.dim() not in (1, 2) or len(x) != num_nodes[name]:
+            raise ValueError(f"`x` of {name!r} must be a tensor with {num_nodes[name]} rows")
+        x = x.detach().cpu().float()
+        x = x if x.layout == torch.strided else x.to_sparse_coo().coalesce()
+        values = x.values() if x.is_sparse else x
+        if values.numel() and not torch.stack(values.aminmax()).isfinite().all():
+            raise ValueError(f"`x` of {name!r} holds NaN or infinity. Fill in those values")
+        if x.numel():
+            features[name] = x.unsqueeze(1) if x.dim() == 1 else x
+    return features
+
+
 def _read_store(
     edge_type: EdgeType, store: Any, num_nodes: dict[str, int], weight_attr: str | None
 ) -> StoredEdges:

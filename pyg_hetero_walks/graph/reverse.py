@@ -35,7 +35,7 @@ def find_mirrors(
 
     # Shorter names first, so that `rev_rev_x` finds `rev_x` already tied to `x`.
     for i in sorted(position.values(), key=lambda i: len(edge_types[i][1])):
-        j = position.get(_reversed_name(edge_types[i]))
+        j = position.get(reversed_name(edge_types[i]))
         if j is not None and not {i, j} & fixed and edges[i].mirrors(edges[j]):
             original, backwards = mirrors.get(i, Mirror(i, False))
             mirrors[j] = Mirror(original, not backwards)
@@ -113,13 +113,13 @@ def undirected_relations(
     return Relations(names, [reverse[i] for i in same_as], same_as, walked)
 
 
-def _reversed_name(edge_type: EdgeType) -> EdgeType:
+def reversed_name(edge_type: EdgeType) -> EdgeType:
     source, name, target = edge_type
     return target, f"rev_{name}", source
 
 
 def _unused_reversed_name(edge_type: EdgeType, taken: list[EdgeType]) -> EdgeType:
-    source, name, target = _reversed_name(edge_type)
+    source, name, target = reversed_name(edge_type)
     while (source, name, target) in taken:
         name = f"rev_{name}"
     return source, name, target

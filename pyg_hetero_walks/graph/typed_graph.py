@@ -14,7 +14,7 @@ from ..kernels.pairs import are_edges
 from .edge_set import EdgeSet
 from .read import read_edges, read_num_nodes
 from .reverse import ReverseEdgeTypes, directed_relations, undirected_relations
-from .schema import Schema
+from .schema import EdgeType, Schema
 
 _FLOAT32 = np.finfo(np.float32)
 
@@ -130,11 +130,27 @@ class TypedGraph:
         are_edges(self.rowptr, self.col, self.relation, source, relation, target, found)
         return found
 
+    def edge_index_dict(self) -> dict[EdgeType, torch.Tensor]:
+        """The steps along each edge type that has any, in per-type ids."""
+        edges = {}
+        for i in np.flatnonzero(self.relation_size):
+            sources, targets = map(self.schema.node_range, self.schema.edge_types[i][::2])
+            own = self.edges_of(i)
+            source = np.searchsorted(self.rowptr, own, side="right") - 1
+            pairs = np.stack([source - sources.start, self.col[own] - targets.start])
+            edges[self.schema.edge_types[i]] = torch.from_numpy(pairs)
+        return edges
+
+    def edges_of(self, edge_type_id: int) -> np.ndarray:
+        """An edge type's positions in `col`."""
+        sources = self.schema.node_range(self.schema.edge_types[edge_type_id][0])
+        begin, end = self.rowptr[sources.start], self.rowptr[sources.stop]
+        return begin + np.flatnonzero(self.relation[begin:end] == edge_type_id)
+
     def in_degree(self, edge_type_id: int) -> np.ndarray:
         """For each node of the edge type's target type, the edges of that type that enter it."""
-        sources, targets = map(self.schema.node_range, self.schema.edge_types[edge_type_id][::2])
-        edges = slice(self.rowptr[sources.start], self.rowptr[sources.stop])
-        entered = self.col[edges][self.relation[edges] == edge_type_id]
+        targets = self.schema.node_range(self.schema.edge_types[edge_type_id][2])
+        entered = self.col[self.edges_of(edge_type_id)]
         return np.bincount(entered - targets.start, minlength=targets.stop - targets.start)
 
     def checksum(self) -> int:

@@ -159,3 +159,16 @@ def regroup(
             new_count[entry] = counter[new_col[entry]]
             counter[new_col[entry]] = 0
     new_rowptr[len(rowptr) - 1] = size
+
+
+@kernel
+def hashed_signs(patterns: Array, out: Array) -> None:
+    """Gives each row of `patterns` a row of 1 and -1 that depends on nothing else."""
+    for i in range(len(patterns)):
+        key = uint64(0)
+        for value in patterns[i]:
+            key = random_bits(key, value) if value >= 0 else key + uint64(1)
+        for begin in range(0, out.shape[1], 64):
+            bits, row = random_bits(key, begin), out[i, begin:]
+            for k in range(min(64, len(row))):
+                row[k] = 1 if bits >> uint64(k) & uint64(1) else -1

@@ -10,9 +10,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from ..checks import check_fits_in_memory, check_flag, check_float, check_int, check_seed
-from ..graph import GraphInput, NodeIndex, Schema, TypedGraph
+from ..graph import GraphInput, Schema, TypedGraph
 from ..sampler import WalkSampler
 from ..sampler.keys import derive_key, key_from_torch
+from .node_model import NodeModel
 from .ops import take_rows
 from .optimizer import GradientRequest, RowAdagradAdam
 from .storage import FilePath, plain, read_model_file, write_model_file
@@ -29,7 +30,7 @@ class Job(NamedTuple):
     phase: str = ""
 
 
-class WalkModel(torch.nn.Module):
+class WalkModel(NodeModel):
     """One vector per node, trained on batches of walks.
 
     Attributes:
@@ -77,19 +78,6 @@ class WalkModel(torch.nn.Module):
         key = key_from_torch() if self.seed is None else self._key
         with torch.no_grad():
             self._initialize(torch.Generator().manual_seed(key))
-
-    def forward(self, node_type: str | None = None, index: NodeIndex = None) -> Tensor:
-        """The vectors of `node_type`'s nodes `index` (default: all), zero for isolated ones.
-
-        Without `node_type`, ids are those of `data.to_homogeneous()`.
-        """
-        rows = torch.from_numpy(self.schema.global_ids(node_type, index))
-        return self._vectors(rows.to(self.embedding.device))
-
-    def embeddings(self) -> dict[str, Tensor]:
-        """Every type's vectors, detached."""
-        with torch.no_grad():
-            return {node_type: self(node_type) for node_type in self.schema.node_types}
 
     def embed(self, data: GraphInput) -> dict[str, Tensor]:
         """Vectors for another graph's nodes, in this model's space. The model stays as it is."""
@@ -219,9 +207,6 @@ class WalkModel(torch.nn.Module):
         """Work on the graph that must precede the first parameters."""
 
     def _initialize(self, generator: torch.Generator) -> None:
-        raise NotImplementedError
-
-    def _vectors(self, rows: Tensor) -> Tensor:
         raise NotImplementedError
 
     def _batches(self) -> Any:

@@ -22,7 +22,8 @@ from .rfrl_networks import (
     intra_fake_losses,
     real_loss,
 )
-from .smoothing import ReadoutCache, centre_types_, hop_average, spectral_start_, step_matrix
+from .readout_cache import ReadoutCache
+from .smoothing import centre_types_, hop_average, spectral_start_, step_matrix
 
 _START_NORM = 1.8
 _EPOCHS = 4

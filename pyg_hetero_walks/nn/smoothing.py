@@ -1,8 +1,5 @@
 """Averages vectors over a walk's steps: RFRL's start, its readout, and its new nodes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -65,48 +62,3 @@ def _whiten_(x: Tensor) -> None:
     transform = torch.linalg.inv(torch.linalg.cholesky(gram)).t().to(x.dtype)
     for rows in x.split(_ROWS_PER_CHUNK):
         rows.copy_(rows @ transform)
-
-
-class ReadoutCache:
-    """Keeps a whole-graph function of some parameters until one of them changes."""
-
-    def __init__(self) -> None:
-        self._value: Tensor | None = None
-        self._versions: list[Any] = []
-        self._row_sums: list[Tensor] = []
-
-    def value(self, readout: Callable[[], Tensor], parameters: Sequence[Tensor]) -> Tensor:
-        # Edits through `.data` leave a tensor's version as it was, so its contents are checked too.
-        versions = [(p.data_ptr(), p.device, p.dtype, p.is_inference() or p._version) for p in parameters]
-        row_sums = [p.detach().sum(-1) for p in parameters]
-        if versions != self._versions or not all(map(torch.equal, row_sums, self._row_sums)):
-            self._value = None
-        if self._value is None:
-            with torch.no_grad():
-                self._value = readout()
-            self._versions, self._row_sums = versions, row_sums
-        return self._value
-
-    def rows(self, readout: Callable[[], Tensor], parameters: Sequence[Tensor], rows: Tensor) -> Tensor:
-        """`readout()[rows]`, with gradients to `parameters`."""
-        return _CachedRows.apply(self.value(readout, parameters), readout, rows, *parameters)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ReadoutCache, ()
-
-
-class _CachedRows(torch.autograd.Function):
-    """Runs the readout again for a backward pass, so that any number of them can share one value."""
-
-    @staticmethod
-    def forward(ctx: Any, value: Tensor, readout: Any, rows: Tensor, *parameters: Tensor) -> Tensor:
-        ctx.readout, ctx.rows = readout, rows
-        ctx.save_for_backward(*parameters)
-        return value.index_select(0, rows)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        trained = [p for p in ctx.saved_tensors if p.requires_grad]
-        with torch.enable_grad():
-            grads = iter(torch.autograd.grad(ctx.readout().index_select(0, ctx.rows), trained, grad))
-        return None, None, None, *(next(grads) if p.requires_grad else None for p in ctx.saved_tensors)

@@ -88,21 +88,10 @@ class AnonymousWalkSampler:
         edge_types = schema.edge_types if check_flag("use_relations", use_relations) else None
         self._graph_lexicon = Lexicon(kind, walk_length, schema.node_types, edge_types)
         self._frozen = lexicon is not None
-        self.lexicon = self._graph_lexicon if lexicon is None else self._checked(lexicon)
+        self.lexicon = self._graph_lexicon if lexicon is None else self._graph_lexicon.require_same_form(lexicon)
         self._type_of_node = np.repeat(
             np.arange(-1, len(schema.node_types), dtype=np.int16), (1, *schema.num_nodes)
         )
-
-    def _checked(self, lexicon: Lexicon) -> Lexicon:
-        if not isinstance(lexicon, Lexicon):
-            raise ValueError("'lexicon' must be the .lexicon of another sampler or of a model")
-        own = self._graph_lexicon
-        if (lexicon.channels, lexicon.walk_length) != (own.channels, own.walk_length):
-            raise ValueError(
-                f"'lexicon' needs kind={lexicon.kind!r}, walk_length={lexicon.walk_length} and "
-                f"use_relations={lexicon.edge_types is not None}. Pass those too"
-            )
-        return lexicon
 
     def sample_patterns(self, node_type: str | None = None, index: NodeIndex = None) -> Tensor:
         """int32 [nodes, walks_per_node, channels, walk_length + 1], laid out as `Lexicon` says.

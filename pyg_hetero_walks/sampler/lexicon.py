@@ -1,5 +1,6 @@
 """Anonymous walk patterns and their token ids."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -114,6 +115,16 @@ class Lexicon:
         self._table = self.new_table(self.channels)
         self._parts = [np.empty((len(self.channels), self.walk_length + 1, 0), np.int16)]
 
+    def require_same_form(self, other: "Lexicon") -> "Lexicon":
+        if not isinstance(other, Lexicon):
+            raise ValueError("'lexicon' must be the .lexicon of another sampler or of a model")
+        if (other.channels, other.walk_length) != (self.channels, self.walk_length):
+            raise ValueError(
+                f"The lexicon needs kind={other.kind!r}, walk_length={other.walk_length} and "
+                f"use_relations={other.edge_types is not None}. Pass those too"
+            )
+        return other
+
     def new_table(self, channels: Sequence[str]) -> PatternTable:
         num_positions = self.walk_length + 1
         sizes = [len(self._names[c]) + 1 if c in self._names else num_positions for c in channels]
@@ -194,4 +205,8 @@ class Lexicon:
         return self._table.size
 
     def __repr__(self) -> str:
-        return f"Lexicon(kind={self.kind!r}, walk_length={self.walk_length}, size={len(self)})"
+        checksum = zlib.crc32(self.portable(self.inner_patterns).tobytes())
+        return (
+            f"Lexicon(kind={self.kind!r}, walk_length={self.walk_length}, size={len(self)}, "
+            f"checksum={checksum:08x})"
+        )

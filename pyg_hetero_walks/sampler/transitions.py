@@ -125,12 +125,11 @@ def metapath_transitions(graph: TypedGraph, walk_length: int, path: list[int]) -
     num_rows = num_edges = 0
     for relation_id in dict.fromkeys(path):
         sources = schema.node_range(schema.edge_types[relation_id][0])
-        bounds = graph.rowptr[sources.start : sources.stop + 1]
-        own = bounds[0] + np.flatnonzero(graph.relation[bounds[0] : bounds[-1]] == relation_id)
-        rowptrs.append(num_edges + np.searchsorted(own, bounds[:-1]))
+        own = graph.edges_of(relation_id)
+        rowptrs.append(num_edges + np.searchsorted(own, graph.rowptr[sources]))
         edges.append(own)
         shift[relation_id] = num_rows - sources.start
-        num_rows, num_edges = num_rows + len(bounds) - 1, num_edges + len(own)
+        num_rows, num_edges = num_rows + len(rowptrs[-1]), num_edges + len(own)
 
     rowptr, kept = np.concatenate([*rowptrs, [num_edges]]), np.concatenate(edges)
     steps = _select(graph, rowptr, kept, relation_weights(graph, None), 0.0)
@@ -156,17 +155,20 @@ def resolve_metapath(schema: Schema, metapath: Sequence[EdgeType], walk_length: 
     return path
 
 
+def check_bias(bias: Bias) -> Bias:
+    if isinstance(bias, Mapping):
+        return {name: check_float(f"bias[{name!r}]", value, 1e100) for name, value in bias.items()}
+    return None if bias is None else check_choice("bias", bias, ("balanced", "global"))
+
+
 def relation_weights(graph: TypedGraph, bias: Bias) -> np.ndarray:
-    schema = graph.schema
+    schema, bias = graph.schema, check_bias(bias)
     if not isinstance(bias, Mapping):
-        if bias is not None and check_choice("bias", bias, ("balanced", "global")) == "global":
-            return graph.link_share
-        return np.ones(len(schema.edge_types))
+        return graph.link_share if bias == "global" else np.ones(len(schema.edge_types))
 
     by_type, by_relation = np.ones(len(schema.node_types)), {}
     relation_names = {name for _, name, _ in schema.edge_types}
-    for name, value in bias.items():
-        weight = check_float(f"bias[{name!r}]", value, 1e100)
+    for name, weight in bias.items():
         if isinstance(name, str) and (name in schema.node_types or name not in relation_names):
             by_type[schema.node_type_id(name)] = weight
         else:

@@ -1,0 +1,53 @@
+"""Lets a model read many rows off one whole-graph computation."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class ReadoutCache:
+    """Keeps a whole-graph function of some parameters until one of them changes."""
+
+    def __init__(self) -> None:
+        self._value: Tensor | None = None
+        self._versions: list[Any] = []
+        self._row_sums: list[Tensor] = []
+
+    def value(self, readout: Callable[[], Tensor], parameters: Sequence[Tensor]) -> Tensor:
+        # Edits through `.data` leave a tensor's version as it was, so its contents are checked too.
+        versions = [(p.data_ptr(), p.device, p.dtype, p.is_inference() or p._version) for p in parameters]
+        row_sums = [p.detach().sum(-1) for p in parameters]
+        if versions != self._versions or not all(map(torch.equal, row_sums, self._row_sums)):
+            self._value = None
+        if self._value is None:
+            with torch.no_grad():
+                self._value = readout()
+            self._versions, self._row_sums = versions, row_sums
+        return self._value
+
+    def rows(self, readout: Callable[[], Tensor], parameters: Sequence[Tensor], rows: Tensor) -> Tensor:
+        """`readout()[rows]`, with gradients to `parameters`."""
+        return _CachedRows.apply(self.value(readout, parameters), readout, rows, *parameters)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ReadoutCache, ()
+
+
+class _CachedRows(torch.autograd.Function):
+    """Runs the readout again for a backward pass, so that any number of them can share one value."""
+
+    @staticmethod
+    def forward(ctx: Any, value: Tensor, readout: Any, rows: Tensor, *parameters: Tensor) -> Tensor:
+        ctx.readout, ctx.rows = readout, rows
+        ctx.save_for_backward(*parameters)
+        return value.index_select(0, rows)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        trained = [p for p in ctx.saved_tensors if p.requires_grad]
+        with torch.enable_grad():
+            rows = ctx.readout().index_select(0, ctx.rows)
+            grads = iter(torch.autograd.grad(rows, trained, grad, allow_unused=True))
+        return None, None, None, *(next(grads) if p.requires_grad else None for p in ctx.saved_tensors)

@@ -1,0 +1,83 @@
+"""A structural encoding that needs no fitting."""
+
+import numpy as np
+import torch
+from torch_geometric.data.datapipes import functional_transform
+
+from ..checks import check_fits_in_memory, check_flag, check_int, check_seed, optional_int
+from ..graph import ReverseEdgeTypes
+from ..kernels.patterns import hashed_signs
+from ..nn.counts_solver import root_frequencies
+from ..nn.ops import sparse_matmul
+from ..sampler import AnonymousWalkSampler, Lexicon
+from ..sampler.anonymous_walk_sampler import PatternChunk, fill_rows
+from ..sampler.keys import derive_key, key_from_torch
+from .base import Graph, WalkTransform, check_attr_name, store_by_type
+
+
+@functional_transform("add_anonymous_walk_pe")
+class AddAnonymousWalkPE(WalkTransform):
+    """Adds `dim` columns that describe the typed structure around each node.
+
+    They are a random projection of the square roots of the node's pattern frequencies. A pattern's
+    signs are a hash of its shape and its types' names, so a column means the same in every graph
+    and process. Entries are about 1 in size, and 0 for isolated nodes.
+
+    Args:
+        dim: The number of columns.
+        attr_name: The attribute to set on each node type. None appends to `x`, or creates it.
+        seed: The same graph gets the same encoding on every call. None draws fresh walks from
+            torch's generator. What the columns mean does not depend on it.
+        Others: As in `AnonymousWalkSampler`.
+    """
+
+    def __init__(
+        self,
+        dim: int = 64,
+        walk_length: int = 6,
+        walks_per_node: int = 512,
+        *,
+        attr_name: str | None = "anonymous_walk_pe",
+        kind: str = "haw",
+        min_walk_length: int | None = 2,
+        use_relations: bool = False,
+        weight_attr: str | None = None,
+        directed: bool = False,
+        rev_edge_types: ReverseEdgeTypes = None,
+        seed: int | None = 0,
+    ) -> None:
+        super().__init__(weight_attr, directed, rev_edge_types)
+        self.dim = check_int("dim", dim, maximum=8192)
+        form = Lexicon(kind, walk_length, ())
+        self.kind, self.walk_length = form.kind, form.walk_length
+        self.walks_per_node = check_int("walks_per_node", walks_per_node)
+        self.attr_name = check_attr_name(attr_name, allow_none=True)
+        self.min_walk_length = optional_int("min_walk_length", min_walk_length)
+        self.use_relations = check_flag("use_relations", use_relations)
+        self.seed = check_seed(seed)
+
+    def forward(self, data: Graph) -> Graph:
+        sampler = AnonymousWalkSampler(
+            self.read(data),
+            self.walk_length,
+            self.walks_per_node,
+            kind=self.kind,
+            use_relations=self.use_relations,
+            min_walk_length=self.min_walk_length,
+            stratified=True,
+        )
+        graph = sampler.graph
+        shape = (graph.schema.total_nodes, self.dim)
+        check_fits_in_memory(8 * shape[0] * shape[1], "The encoding", "Lower 'dim'")
+
+        def project(chunk: PatternChunk) -> np.ndarray:
+            patterns, counts = sampler.count(chunk)
+            signs = np.empty((patterns.shape[-1], self.dim), np.float32)
+            hashed_signs(sampler.portable(patterns).reshape(len(signs), -1), signs)
+            return sparse_matmul(root_frequencies(counts, sampler), torch.from_numpy(signs)).numpy()
+
+        key = key_from_torch() if self.seed is None else derive_key(self.seed)
+        encoding = fill_rows(np.empty(shape, np.float32), sampler.stream(np.arange(shape[0]), project, key))
+        encoding[sampler.walker.steps.isolated()] = 0
+        store_by_type(data, graph.schema, self.attr_name, torch.from_numpy(encoding).to(graph.device))
+        return data

@@ -1,0 +1,143 @@
+"""Stores walks on the nodes that they start from, in a form that survives batching and sampling."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data.datapipes import functional_transform
+
+from ..checks import check_int
+from ..graph import EdgeType, ReverseEdgeTypes, Schema
+from ..graph.read import edge_stores, node_stores, read_num_nodes
+from ..graph.reverse import reversed_name
+from ..sampler import WalkSampler
+from ..sampler.keys import KeySequence, derive_key
+from ..sampler.lexicon import type_codes
+from ..sampler.transitions import Bias, check_bias
+from .base import Graph, WalkTransform, check_attr_name, store_by_type
+
+# Keys lie far above any id, so using one as an index fails instead of picking a wrong node.
+_NO_NODE = 2**61
+
+
+@functional_transform("add_type_aware_walks")
+class AddTypeAwareWalks(WalkTransform):
+    """Adds type-aware biased walks from each node. Read them with `resolve_walks`.
+
+    Each type gets three attributes shaped [nodes, walks_per_node, walk_length + 1]: `walk` holds
+    an opaque key for each node visited, `walk_type` its `type_code`, and `walk_relation` the code
+    of the relation that led to it. Types and relations are -1 where there is none.
+
+    Args:
+        attr_name: The name of the first attribute and the prefix of the others.
+        walk_length, walks_per_node, bias, weight_attr, directed, rev_edge_types, seed: As in
+            `WalkSampler`. Every call gives fresh walks.
+    """
+
+    def __init__(
+        self,
+        walk_length: int = 10,
+        walks_per_node: int = 10,
+        *,
+        bias: Bias = "global",
+        attr_name: str = "walk",
+        weight_attr: str | None = None,
+        directed: bool = False,
+        rev_edge_types: ReverseEdgeTypes = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(weight_attr, directed, rev_edge_types)
+        self.walk_length = check_int("walk_length", walk_length)
+        self.walks_per_node = check_int("walks_per_node", walks_per_node)
+        self.bias = check_bias(bias)
+        self.attr_name = check_attr_name(attr_name)
+        self.seed, self._keys = seed, KeySequence(seed)
+
+    def forward(self, data: Graph) -> Graph:
+        graph = self.read(data)
+        schema, key = graph.schema, self._keys.next()
+        sampler = WalkSampler(graph, self.walk_length, self.walks_per_node, bias=self.bias)
+        starts = sampler.starts(None, None)
+        sampler.check_fits(len(starts), 42)
+        node, relation = sampler.transitions.walk(starts, self.walks_per_node, key, relations=True)
+
+        first_key = _NO_NODE + 1 + (derive_key(key, graph.checksum()) >> 2)
+        node_codes = type_codes(schema.node_types).repeat([*schema.num_nodes, 1])
+        for suffix, values in (
+            ("", np.append(first_key + starts, _NO_NODE).take(node)),
+            ("_type", node_codes.take(node)),
+            ("_relation", type_codes(schema.edge_types).take(relation)),
+        ):
+            shaped = values.reshape(len(starts), self.walks_per_node, self.walk_length + 1)
+            store_by_type(data, schema, self.attr_name + suffix, torch.from_numpy(shaped).to(graph.device))
+        return data
+
+
+class ResolvedWalks(NamedTuple):
+    """Tensors shaped [nodes, walks, positions], about the graph that was passed.
+
+    Attributes:
+        node: Ids as in its `to_homogeneous()`. -1 after a dead end, and for a node that it lacks.
+        local_node: The same within each node's type.
+        node_type: Positions in `node_types`, known for lacking nodes too.
+        edge_type: The relation that led to each position, as positions in `edge_types`.
+    """
+
+    node: Tensor
+    local_node: Tensor
+    node_type: Tensor
+    edge_type: Tensor
+    node_types: list[str]
+    edge_types: list[EdgeType]
+
+
+def resolve_walks(data: Graph, node_type: str | None = None, attr_name: str = "walk") -> ResolvedWalks:
+    """The walks of `AddTypeAwareWalks` in the ids of `data`, which may since have been batched,
+    cut with `subgraph()`, or sampled by a loader."""
+    num_nodes, stores = read_num_nodes(data), node_stores(data)
+    schema = Schema(tuple(num_nodes), tuple(num_nodes.values()), (), (), ())
+    own = stores[schema.node_types[schema.node_type_id(node_type)]]
+    if any(attr_name not in store for store in stores.values()):
+        raise ValueError(f"Not every node type has {attr_name!r}. Apply AddTypeAwareWalks first")
+
+    def joined(name: str, default: Tensor) -> Tensor:
+        has_all = all(name in store for store in stores.values())
+        return torch.cat([store[name] for store in stores.values()]) if has_all else default
+
+    # A walk's first key is its own node's. `batch` tells copies of one graph apart.
+    keys = torch.cat([store[attr_name][:, 0, 0] for store in stores.values()])
+    graph_of = joined("batch", torch.zeros_like(keys))
+    distinct, rank = keys.unique(return_inverse=True)
+    identity = graph_of * len(distinct) + rank
+    first = _positions(identity, identity)
+    origin = joined("n_id", torch.arange(len(keys), device=keys.device))
+    if not torch.equal(origin[first], origin):
+        raise ValueError("The data holds copies of one graph but no `batch` to tell them apart")
+
+    visited = _positions(distinct, own[attr_name])
+    start_graph = graph_of[schema.node_range(node_type)].view(-1, 1, 1)
+    node = _positions(identity, (start_graph * len(distinct) + visited).where(visited >= 0, -1))
+
+    stored = list(edge_stores(data))
+    edge_types = list(dict.fromkeys([*stored, *map(reversed_name, stored)]))
+    node_codes, edge_codes = (
+        torch.from_numpy(type_codes(names)[:-1]).to(keys.device) for names in (schema.node_types, edge_types)
+    )
+    return ResolvedWalks(
+        node,
+        schema.split_ids(node)[1],
+        _positions(node_codes, own[f"{attr_name}_type"]),
+        _positions(edge_codes, own[f"{attr_name}_relation"]),
+        list(schema.node_types),
+        edge_types,
+    )
+
+
+def _positions(values: Tensor, wanted: Tensor) -> Tensor:
+    """Where each of `wanted` first stands in `values`, or -1."""
+    if len(values) == 0:
+        return torch.full_like(wanted, -1, dtype=torch.long)
+    ordered, order = values.sort(stable=True)
+    place = torch.searchsorted(ordered, wanted.contiguous()).clamp_(max=len(values) - 1)
+    return order[place].where(ordered[place] == wanted, -1)
