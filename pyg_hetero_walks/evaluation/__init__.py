@@ -1,15 +1,25 @@
-"""Scores for any `{node type: Tensor}` of embeddings."""
+"""Scores, search, explanations and plots for any `{node type: Tensor}` of embeddings."""
 
 from .common import Score
+from .explanation import Contrast, explain
 from .link_split import LinkSplit, split_links
 from .links import link_prediction
 from .nodes import node_classification, node_clustering
+from .plots import plot_embeddings, plot_patterns
+from .search import Ranking, nearest_nodes, top_links
 
 __all__ = [
+    "Contrast",
     "LinkSplit",
+    "Ranking",
     "Score",
+    "explain",
     "link_prediction",
+    "nearest_nodes",
     "node_classification",
     "node_clustering",
+    "plot_embeddings",
+    "plot_patterns",
     "split_links",
+    "top_links",
 ]

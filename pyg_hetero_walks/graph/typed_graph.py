@@ -147,6 +147,13 @@ class TypedGraph:
         begin, end = self.rowptr[sources.start], self.rowptr[sources.stop]
         return begin + np.flatnonzero(self.relation[begin:end] == edge_type_id)
 
+    def neighbours(self, nodes: np.ndarray, edge_type_id: int) -> np.ndarray:
+        """[2, edges] A position in `nodes`, and a node that the edge type links that one to."""
+        degree = self.rowptr[nodes + 1] - self.rowptr[nodes]
+        position = np.arange(len(nodes)).repeat(degree)
+        edges = np.arange(len(position)) + (self.rowptr[nodes + 1] - degree.cumsum())[position]
+        return np.stack([position, self.col[edges]])[:, self.relation[edges] == edge_type_id]
+
     def in_degree(self, edge_type_id: int) -> np.ndarray:
         """For each node of the edge type's target type, the edges of that type that enter it."""
         targets = self.schema.node_range(self.schema.edge_types[edge_type_id][2])

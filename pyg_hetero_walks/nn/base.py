@@ -16,7 +16,7 @@ from ..sampler.keys import derive_key, key_from_torch
 from .node_model import NodeModel
 from .ops import take_rows
 from .optimizer import GradientRequest, RowAdagradAdam
-from .storage import FilePath, plain, read_model_file, write_model_file
+from .storage import FORMAT_VERSION, FilePath, plain, read_model_file, write_model_file
 from .training import train
 
 MAX_EMBEDDING_DIM = 8192
@@ -34,7 +34,7 @@ class WalkModel(NodeModel):
     """One vector per node, trained on batches of walks.
 
     Attributes:
-        embedding: [nodes, embedding_dim] The trained table, in `to_homogeneous()` order.
+        embedding: The trained table, with a row per node in `to_homogeneous()` order.
         options: The constructor's arguments, other than the graph and how it is read.
     """
 
@@ -44,7 +44,7 @@ class WalkModel(NodeModel):
     # Set before `__init__` by `load`, whose weights make the initial ones a waste of time.
     _loading = False
 
-    def __init__(self, walker: WalkSampler, options: dict[str, Any]) -> None:
+    def __init__(self, walker: WalkSampler, options: dict[str, Any], untrained_columns: int = 0) -> None:
         super().__init__()
         self.graph, self.schema, self.steps = walker.graph, walker.graph.schema, walker.steps
         self.embedding_dim = check_int("embedding_dim", options["embedding_dim"], 1, MAX_EMBEDDING_DIM)
@@ -58,22 +58,22 @@ class WalkModel(NodeModel):
             f"Training {self.schema.total_nodes:,} vectors of {self.embedding_dim} dimensions",
             "Lower 'embedding_dim'",
         )
-        table = torch.empty(self.schema.total_nodes, self.embedding_dim)
+        table = torch.empty(self.schema.total_nodes, self.embedding_dim - untrained_columns)
         self.embedding = torch.nn.Parameter(table)
         isolated = torch.from_numpy(self.steps.isolated())
         self.register_buffer("is_isolated", isolated, persistent=False)
 
-    def _start(self) -> None:
+    def _start(self, data: GraphInput) -> None:
         if not self._loading:
-            self._require_graph("train")
+            self.require_graph("train")
             self._key = key_from_torch() if self.seed is None else derive_key(self.seed)
-            self._prepare()
+            self._prepare(data)
             self.reset_parameters()
             self.to(self.graph.device)
 
     def reset_parameters(self) -> None:
         """Starts over: from the same values if the model has a seed, otherwise from new ones."""
-        self._require_graph("train")
+        self.require_graph("train")
         self._epochs_drawn = 0
         key = key_from_torch() if self.seed is None else self._key
         with torch.no_grad():
@@ -186,7 +186,7 @@ class WalkModel(NodeModel):
     def _use_graph_summary(self, summary: dict[str, Any]) -> None:
         self.is_isolated = summary["isolated"]
 
-    def _require_graph(self, purpose: str) -> None:
+    def require_graph(self, purpose: str) -> None:
         if self.graph.num_edges == 0:
             raise ValueError(
                 f"To {purpose}, the model needs a graph with edges. Give a saved model its own "
@@ -203,7 +203,7 @@ class WalkModel(NodeModel):
         device = self.embedding.device
         return take_rows(self.embedding, node.to(device), self._gradient_request.take())
 
-    def _prepare(self) -> None:
+    def _prepare(self, data: GraphInput) -> None:
         """Work on the graph that must precede the first parameters."""
 
     def _initialize(self, generator: torch.Generator) -> None:
@@ -224,22 +224,29 @@ class WalkModel(NodeModel):
         return epoch, ("",)
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"schema": asdict(self.schema), "key": self._key, "epochs": self._epochs_drawn}
+        return {"version": FORMAT_VERSION, "schema": asdict(self.schema), "key": self._key, "epochs": self._epochs_drawn, "form": self._form()}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self._key, self._epochs_drawn = state["key"], state["epochs"]
 
     def _load_from_state_dict(self, state_dict: Mapping[str, Any], prefix: str, *args: Any) -> None:
         if (state := state_dict.get(f"{prefix}_extra_state")) is not None:
-            self._accept(state, state_dict.get(f"{prefix}embedding", self.embedding))
+            self._accept(state)
         super()._load_from_state_dict(state_dict, prefix, *args)
 
-    def _accept(self, state: dict[str, Any], embedding: Tensor) -> None:
+    def _form(self) -> dict[str, Any]:
+        """The options that decide what the weights mean."""
+        names = ("embedding_dim", "solver", "use_features")
+        return {"model": type(self).__name__} | {n: self.options[n] for n in names if n in self.options}
+
+    def _accept(self, state: dict[str, Any]) -> None:
         """Refuses a stored state before any of it is copied, or makes room for it."""
+        if state["version"] > FORMAT_VERSION:
+            raise ValueError("The weights are in a newer format. Upgrade pyg_hetero_walks")
         # All types share one table, so its shape alone would let the wrong graph's weights in.
         self.schema.require_same(Schema(**state["schema"]))
-        if embedding.size(1) != self.embedding_dim:
-            raise ValueError(f"The weights need a model with embedding_dim={embedding.size(1)}")
+        if state["form"] != self._form():
+            raise ValueError(f"The weights are those of {state['form']}, but this is {self._form()}")
 
     def extra_repr(self) -> str:
         return f"num_nodes={self.schema.total_nodes}, embedding_dim={self.embedding_dim}"
@@ -249,7 +256,7 @@ class EpochJobs:
     """Each pass over it is the model's next epoch."""
 
     def __init__(self, model: WalkModel, batch_size: int | None, shuffle: bool) -> None:
-        model._require_graph("train")
+        model.require_graph("train")
         self.model, self.shuffle = model, shuffle
         self.starts = np.flatnonzero(~model.is_isolated.cpu().numpy())
         if batch_size is None:

@@ -11,13 +11,12 @@ from ..sampler import AnonymousWalkSampler
 from ..sampler.counts import Counts
 from .base import Job
 from .ops import SparseRows, fill_uniform, grouped_matmul, sparse_matmul
+from .svd import top_right_singular_vectors
 
 # Each type's vectors lie this far from their mean, which suits scikit-learn's default
 # regularisation. A type whose nodes hardly differ is not stretched further than `_MAX_STRETCH`.
 _SPREAD = 3.5
 _MAX_STRETCH = 10.0
-_OVERSAMPLING = 16
-_POWER_ITERATIONS = 1
 
 
 def root_frequencies(counts: Counts, sampler: AnonymousWalkSampler) -> SparseRows:
@@ -92,23 +91,3 @@ class CountsSolver(torch.nn.Module):
     def _blocks(self, pattern_vectors: Tensor | None = None) -> tuple[Tensor, ...]:
         vectors = self.pattern_vectors if pattern_vectors is None else pattern_vectors
         return vectors.split(np.diff(self.token_ptr).tolist())
-
-
-def top_right_singular_vectors(
-    matrix: SparseRows, num_columns: int, rank: int, generator: torch.Generator
-) -> Tensor:
-    """[columns, at most `rank`] by randomised subspace iteration; exact for few columns."""
-    width = rank + _OVERSAMPLING
-    if num_columns <= width:
-        basis = torch.eye(num_columns)
-    else:
-        image = torch.randn(matrix.num_rows, width, generator=generator)
-        basis = torch.linalg.qr(sparse_matmul(matrix, image, num_columns)).Q
-        for _ in range(_POWER_ITERATIONS):
-            image = sparse_matmul(matrix, basis)
-            basis = torch.linalg.qr(sparse_matmul(matrix, image, num_columns)).Q
-    image = sparse_matmul(matrix, basis).double()
-    energy, rotation = torch.linalg.eigh(image.t() @ image)
-    strongest = energy.argsort(descending=True)[: min(rank, int((energy > 1e-10 * energy[-1]).sum()))]
-    vectors = basis @ rotation[:, strongest].float()
-    return vectors * vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()

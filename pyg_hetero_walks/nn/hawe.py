@@ -98,7 +98,7 @@ class HAWE(WalkModel):
         super().__init__(sampler.walker, options)
         self.sampler, self._sampling = sampler, sampling
         self._survey: list[tuple[np.ndarray, Counts]] | None = None
-        self._start()
+        self._start(data)
 
     @property
     def lexicon(self) -> Lexicon:
@@ -152,7 +152,7 @@ class HAWE(WalkModel):
             survey.append((nodes[: counts.num_nodes], counts))
         return survey
 
-    def _prepare(self) -> None:
+    def _prepare(self, data: GraphInput) -> None:
         """Chooses the lexicon: each type's most frequent patterns in the survey."""
         survey = self._take_survey()
         limit = max(MAX_PATTERNS // len(survey), _MIN_PATTERNS_PER_TYPE)
@@ -262,19 +262,13 @@ class HAWE(WalkModel):
 
     def get_extra_state(self) -> dict[str, Any]:
         return super().get_extra_state() | {
-            "solver": self.options["solver"],
             "lexicon": self.lexicon.state_dict(),
             "token_ptr": self._token_ptr,
             "frequency": self._frequency,
         }
 
-    def _accept(self, state: dict[str, Any], embedding: Tensor) -> None:
-        super()._accept(state, embedding)
-        if state.get("solver") != self.options["solver"]:
-            raise ValueError(
-                f"The weights are not those of a {type(self).__name__} with "
-                f"solver={self.options['solver']!r}"
-            )
+    def _accept(self, state: dict[str, Any]) -> None:
+        super()._accept(state)
         lexicon = Lexicon.from_state_dict(state["lexicon"])
         self._use_lexicon(lexicon, state["token_ptr"], state["frequency"])
 

@@ -34,6 +34,12 @@ class SparseRows(NamedTuple):
             torch.from_numpy(rowptr).long(), torch.from_numpy(col).int(), torch.from_numpy(value)
         )
 
+    @classmethod
+    def stack(cls, parts: Sequence["SparseRows"]) -> "SparseRows":
+        rowptr, col, value = zip(*parts, strict=True)
+        sizes = torch.cat([rowptr[0][:1], *(bounds.diff() for bounds in rowptr)])
+        return cls(sizes.cumsum(0), torch.cat(col), torch.cat(value))
+
     def like(self, dense: Tensor) -> "SparseRows":
         device = dense.device
         return SparseRows(self.rowptr.to(device), self.col.to(device), self.value.to(dense))

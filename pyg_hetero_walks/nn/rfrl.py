@@ -9,9 +9,11 @@ from torch import Tensor
 
 from ..checks import check_choice, check_flag, check_float, check_int, optional_int
 from ..graph import EdgeType, GraphInput, ReverseEdgeTypes
+from ..graph.read import read_features
 from ..sampler import TypeAwareBiasedSampler
 from ..sampler.transitions import Bias, free_steps
 from .base import EpochJobs, WalkModel, read_graph, split_by_type
+from .features import FeatureEncoder
 from .fold_in import fold_in_, ids_in_extension
 from .ops import fill_uniform, gather_dot, grouped_matmul
 from .rfrl_batches import INTER, INTRA, RFRLBatch, RFRLBatches
@@ -31,8 +33,7 @@ _BATCHES_PER_EPOCH = 12
 _MIN_BATCH_SIZE = 128
 _MAX_PAIRS_PER_BATCH = 2**19
 _SHARPNESS = 5.0
-_START_STRENGTH = 0.0
-_RECENTRE = True
+_STRUCTURE_WEIGHT = 0.4
 
 
 class RFRL(WalkModel):
@@ -42,6 +43,8 @@ class RFRL(WalkModel):
     Args:
         data: A `HeteroData`, `Data`, `Batch` or `TypedGraph`.
         embedding_dim: The size of each vector.
+        use_features: Give the second half of each vector to `x`, wherever a type has it, averaged
+            over the graph. That half is not zero for an isolated node with features.
         walk_length, walks_per_node, window, num_negative_samples, resample, link_negatives, bias,
             bias_strength: The samples of each epoch, as in `TypeAwareBiasedSampler`.
         link_weight: The weight of the inter-type loss, against 1 for the intra-type loss.
@@ -69,6 +72,7 @@ class RFRL(WalkModel):
         data: GraphInput,
         embedding_dim: int = 128,
         *,
+        use_features: bool = False,
         walk_length: int = 20,
         walks_per_node: int = 1,
         window: int = 5,
@@ -103,6 +107,7 @@ class RFRL(WalkModel):
         }
         options = {
             "embedding_dim": embedding_dim,
+            "use_features": check_flag("use_features", use_features),
             "link_weight": check_float("link_weight", link_weight, 1e6),
             "adversarial_weight": check_float("adversarial_weight", adversarial_weight, 1e6),
             "num_fake_samples": optional_int("num_fake_samples", num_fake_samples),
@@ -117,9 +122,11 @@ class RFRL(WalkModel):
         sampler = TypeAwareBiasedSampler(
             data, weight_attr=weight_attr, directed=directed, rev_edge_types=rev_edge_types, **sampling
         )
-        super().__init__(sampler.walker, options | sampling)
+        feature_dim = check_int("embedding_dim", embedding_dim, 2) // 2 if use_features else 0
+        super().__init__(sampler.walker, options | sampling, feature_dim)
         self.sampler = sampler
-        dim = self.embedding_dim
+        self.features = FeatureEncoder(len(self.embedding), feature_dim) if use_features else None
+        dim = self.embedding.size(1)
         self.discriminators = Discriminators(self.schema, dim, use_offsets)
         num_types, num_relations = len(self.schema.node_types), len(self.discriminators.relation_matrix)
         self.intra_generator = NoisyGenerator(num_types, dim, 1, noise_std)
@@ -127,7 +134,7 @@ class RFRL(WalkModel):
         self._readout_cache = ReadoutCache()
         self._in_degrees: dict[int, Tensor] = {}
         self.register_buffer("stored_vectors", None, persistent=False)
-        self._start()
+        self._start(data)
 
     def loss(self, batch: RFRLBatch) -> Tensor:
         """The phase's discriminator and generator losses, per positive sample.
@@ -184,21 +191,27 @@ class RFRL(WalkModel):
         """
         relation, pairs = self.schema.global_pairs(edge_type, edge_label_index, "edge_label_index")
         nodes, place = torch.from_numpy(pairs).to(self.embedding.device).unique(return_inverse=True)
-        left, right, popularity = self.link_factors(relation, *[self._vectors(nodes)] * 2)
-        cosine = gather_dot(left, right, place[0], place[1].unsqueeze(1)).squeeze(1)
+        z = self._vectors(nodes)
+        cosine = gather_dot(self.as_source(relation, z), self.as_target(z), place[0], place[1, :, None])
         first_target = self.schema.node_range(self.schema.edge_types[relation][2]).start
-        return self.match_logit(cosine) + popularity[nodes[place[1]] - first_target]
+        return self.link_logit(cosine.squeeze(1), self.popularity(relation)[nodes[place[1]] - first_target])
 
-    def link_factors(self, relation: int, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Unit rows whose products are the cosines of `score`, and every target's popularity term."""
-        discriminators = self.discriminators
-        matrix = discriminators.per_edge_type(discriminators.relation_matrix)[relation]
-        degree = self._in_degree(relation).to(target) + 0.5
-        return F.normalize(source @ matrix), F.normalize(target), (degree / degree.mean()).log()
+    def as_source(self, relation: int, vectors: Tensor) -> Tensor:
+        """Unit rows that point where the relation's matrix takes the vectors' trained columns."""
+        matrix = self.discriminators.per_edge_type(self.discriminators.relation_matrix)[relation]
+        return F.normalize(vectors[:, : len(matrix)] @ matrix)
+
+    def as_target(self, vectors: Tensor) -> Tensor:
+        return F.normalize(vectors[:, : self.embedding.size(1)])
+
+    def popularity(self, relation: int) -> Tensor:
+        """The logarithm of each target's degree in the relation, over the mean degree."""
+        degree = self._in_degree(relation).to(self.device) + 0.5
+        return (degree / degree.mean()).log().to(self.embedding.dtype)
 
     @staticmethod
-    def match_logit(cosine: Tensor) -> Tensor:
-        return _SHARPNESS * cosine
+    def link_logit(cosine: Tensor, popularity: Tensor) -> Tensor:
+        return _SHARPNESS * cosine + popularity
 
     def _in_degree(self, relation: int) -> Tensor:
         if relation not in self._in_degrees:
@@ -210,35 +223,50 @@ class RFRL(WalkModel):
         """Vectors for a grown graph: the fitted one with nodes appended and edges added.
 
         Old nodes keep their vectors, and a new node gets the mean of its neighbours'. One that no
-        path ties to an old node gets zero.
+        path ties to an old node gets zero, apart from what its features give.
 
         Args:
             fill_isolated: Also place old nodes that were isolated and now have edges.
         """
-        self._require_graph("embed new nodes")
+        self.require_graph("embed new nodes")
         graph = read_graph(data, self.graph.options)
         old = torch.from_numpy(ids_in_extension(self.graph, graph)).to(self.embedding.device)
         vectors = self.embedding.new_zeros(graph.schema.total_nodes, self.embedding_dim)
-        vectors[old] = self._all_vectors()
+        vectors[old] = self.all_vectors()
         known = np.zeros(len(vectors), np.bool_)
         known[old[~self.is_isolated].cpu().numpy()] = True
-        fold_in_(vectors, known, free_steps(graph, self.options["bias"], self.options["bias_strength"]))
-        if not fill_isolated:
-            vectors[old[self.is_isolated]] = 0
+        steps = free_steps(graph, self.options["bias"], self.options["bias_strength"])
+        fold_in_(vectors, known, steps)
+        if self.features is not None:
+            from_features = self.features.encode(read_features(data), graph.schema, steps)
+            vectors = self._joined(vectors[:, : self.embedding.size(1)], from_features.to(vectors))
+        kept = ~self.is_isolated if check_flag("fill_isolated", fill_isolated) else slice(None)
+        vectors[old[kept]] = self.all_vectors()[kept]
         return split_by_type(vectors, graph.schema)
 
     def _readout(self) -> Tensor:
-        f = self.discriminators.project(self.embedding, self.schema.offsets.tolist())
-        if not self.options["smoothing_hops"]:
-            return f.masked_fill_(self.is_isolated.unsqueeze(1), 0)
-        centre_types_(f, self.schema, self.is_isolated)
-        smooth = hop_average(f, step_matrix(self.steps), self.options["smoothing_hops"])
-        return centre_types_(smooth, self.schema, self.is_isolated) if _RECENTRE else smooth
+        z = self.discriminators.project(self.embedding, self.schema.offsets.tolist())
+        if hops := self.options["smoothing_hops"]:
+            z = hop_average(centre_types_(z, self.schema, self.is_isolated), step_matrix(self.steps), hops)
+            z = centre_types_(z, self.schema, self.is_isolated)
+        else:
+            z = z.masked_fill_(self.is_isolated.unsqueeze(1), 0)
+        return z if self.features is None else self._joined(z, self.features.vectors)
+
+    @staticmethod
+    def _joined(structure: Tensor, features: Tensor) -> Tensor:
+        return torch.cat([_STRUCTURE_WEIGHT * F.normalize(structure), features], dim=1)
+
+    def _prepare(self, data: GraphInput) -> None:
+        if self.features is not None:
+            generator = torch.Generator().manual_seed(self._key)
+            self.features.fit(read_features(data), self.schema, self.steps, generator)
 
     def _readout_parameters(self) -> list[Tensor]:
         return [self.embedding, self.discriminators.type_projection]
 
-    def _all_vectors(self) -> Tensor:
+    def all_vectors(self) -> Tensor:
+        """The kept readout itself: no copy, no gradient, and not to be changed."""
         if self.stored_vectors is not None:
             return self.stored_vectors
         return self._readout_cache.value(self._readout, self._readout_parameters())
@@ -250,31 +278,31 @@ class RFRL(WalkModel):
 
     def _graph_summary(self) -> dict[str, Any]:
         in_degrees = {i: self._in_degree(i) for i in set(self.schema.same_as)}
-        return super()._graph_summary() | {"vectors": self._all_vectors(), "in_degrees": in_degrees}
+        return super()._graph_summary() | {"vectors": self.all_vectors(), "in_degrees": in_degrees}
 
     def _use_graph_summary(self, summary: dict[str, Any]) -> None:
         super()._use_graph_summary(summary)
         self.stored_vectors, self._in_degrees = summary["vectors"], summary["in_degrees"]
 
-    def _accept(self, state: dict[str, Any], embedding: Tensor) -> None:
+    def _accept(self, state: dict[str, Any]) -> None:
         if self.stored_vectors is not None:
-            self._require_graph("take other weights")
-        super()._accept(state, embedding)
+            self.require_graph("take other weights")
+        super()._accept(state)
 
     def _initialize(self, generator: torch.Generator) -> None:
         self.discriminators.initialize()
         self.intra_generator.initialize(generator)
         self.inter_generator.initialize(generator)
-        fill_uniform(self.embedding, self.embedding_dim**-0.5, generator)
+        fill_uniform(self.embedding, self.embedding.size(1) ** -0.5, generator)
         if self.options["init"] == "spectral":
-            step = step_matrix(self.steps._replace(bias_strength=_START_STRENGTH))
+            step = step_matrix(self.steps)
             start = spectral_start_(self.embedding.float(), step, self.schema, self.is_isolated)
             self.embedding.copy_(start.mul_(_START_NORM))
 
     def _batches(self) -> RFRLBatches:
         limit = self.options["num_fake_samples"] or np.iinfo(np.int64).max
         num_fake_samples = limit if self.options["adversarial_weight"] else 0
-        return RFRLBatches(self.sampler, num_fake_samples, self.embedding_dim)
+        return RFRLBatches(self.sampler, num_fake_samples, self.embedding.size(1))
 
     def _default_batch_size(self, num_starts: int) -> int:
         walker = self.sampler.walker

@@ -1,0 +1,132 @@
+"""Node features for RFRL: reduced without labels, then averaged over the graph."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..graph import Schema
+from ..sampler.transitions import Steps
+from .ops import SparseRows, sparse_matmul
+from .smoothing import hop_average, step_matrix
+from .svd import top_right_singular_vectors
+
+_HOPS = 6
+# Reducing to more columns than are kept lets the graph decide which directions matter.
+_WIDTH = 128
+_POWER_ITERATIONS = 4
+_SPARSE_SHARE = 0.1
+_SOFTNESS = 0.25
+
+
+def _as_rows(x: Tensor) -> SparseRows:
+    if x.is_sparse:
+        (row, col), value = x.indices().numpy(), x.values().numpy()
+    else:
+        flat = x.contiguous().numpy().ravel()
+        position = np.flatnonzero(flat != 0)
+        (row, col), value = np.divmod(position, x.size(1)), flat[position]
+    return SparseRows.from_numpy(np.searchsorted(row, np.arange(len(x) + 1)), col, value)
+
+
+def _smoothed(x: Tensor, steps: Steps) -> Tensor:
+    """Unbiased, since a bias towards small relations would wash features out through their hubs."""
+    return hop_average(x, step_matrix(steps._replace(bias_strength=0.0)), _HOPS)
+
+
+class _Scaling:
+    """Makes columns comparable: TF-IDF for mostly empty ones, standard scores for the others."""
+
+    @staticmethod
+    def fit(parts: list[SparseRows], num_columns: int) -> dict[str, Any]:
+        col = np.concatenate([part.col.numpy() for part in parts])
+        value = np.concatenate([part.value.numpy() for part in parts]).astype(np.float64)
+        num_rows = sum(part.num_rows for part in parts)
+        filled = np.bincount(col, value != 0, num_columns)
+        is_sparse = bool(filled.sum() < _SPARSE_SHARE * num_rows * num_columns)
+        if is_sparse:
+            shift = np.zeros(num_columns)
+            size = np.sqrt(np.bincount(col, value**2, num_columns) / filled.clip(min=1))
+            size /= 1 + np.log((1 + num_rows) / (1 + filled))
+        else:
+            shift = np.bincount(col, value, num_columns) / num_rows
+            squares = np.bincount(col, (value - shift[col]) ** 2 * (value != 0), num_columns)
+            size = np.sqrt((squares + (num_rows - filled) * shift**2) / num_rows * num_columns)
+            size[size <= 1e-9 * np.abs(shift)] = 0
+        factor = np.divide(1, size, out=np.zeros(num_columns), where=size > 0)
+        return {"is_sparse": is_sparse, "shift": torch.from_numpy(shift), "factor": torch.from_numpy(factor)}
+
+    @staticmethod
+    def apply(scaling: dict[str, Any], x: Tensor, rows: SparseRows | None = None) -> SparseRows:
+        if not scaling["is_sparse"]:
+            return _as_rows(((x.to_dense() - scaling["shift"]) * scaling["factor"]).float())
+        rows = _as_rows(x) if rows is None else rows
+        value, row = rows.value * scaling["factor"][rows.col], rows.entry_rows()
+        norm = value.new_zeros(len(x)).index_add_(0, row, value.square()).sqrt()
+        return rows._replace(value=(value / norm.clamp(min=1e-12)[row]).float())
+
+
+class FeatureEncoder(torch.nn.Module):
+    """Types whose `x` has the same width share one reduction, as they often share a vocabulary.
+
+    Attributes:
+        vectors: [nodes, dim] The fitted graph's rows, about 1 long.
+    """
+
+    vectors: Tensor
+
+    def __init__(self, num_nodes: int, dim: int) -> None:
+        super().__init__()
+        self.register_buffer("vectors", torch.zeros(num_nodes, dim))
+        self._state: dict[str, Any] = {}
+
+    def fit(self, features: dict[str, Tensor], schema: Schema, steps: Steps, generator: torch.Generator) -> None:
+        if not features:
+            raise ValueError("use_features=True, but no node type has `x`. Add it or leave the option out")
+        dim = self.vectors.size(1)
+        width = max(_WIDTH, dim)
+        reduced = torch.zeros(schema.total_nodes, width)
+        self._state = {"types": {}}
+        widths = list(dict.fromkeys(x.size(1) for x in features.values()))
+        for group, num_columns in enumerate(widths):
+            raw = {name: _as_rows(x) for name, x in features.items() if x.size(1) == num_columns}
+            scaling = _Scaling.fit(list(raw.values()), num_columns)
+            scaled = {name: _Scaling.apply(scaling, features[name], rows) for name, rows in raw.items()}
+            basis = top_right_singular_vectors(SparseRows.stack(list(scaled.values())), num_columns, width, generator, _POWER_ITERATIONS)
+            # Unrelated features start in different columns, so that averaging does not mix them.
+            basis = F.pad(basis, (0, width - basis.size(1))).roll(group * width // len(widths), 1)
+            for name, rows in scaled.items():
+                own = sparse_matmul(rows, basis)
+                self._state["types"][name] = {"scaling": scaling, "basis": basis, "mean": own.mean(0)}
+                reduced[schema.node_range(name)] = own - own.mean(0)
+
+        smooth = _smoothed(reduced, steps)
+        rotation = torch.linalg.eigh((smooth.t() @ smooth).double()).eigenvectors
+        self._state["rotation"] = rotation[:, -dim:].flip(1).float()
+        vectors = smooth @ self._state["rotation"]
+        self._state["typical_square"] = max(float(vectors.square().sum(1).mean()), 1e-20)
+        self.vectors.copy_(self._bounded(vectors))
+
+    def encode(self, features: dict[str, Tensor], schema: Schema, steps: Steps) -> Tensor:
+        """Another graph's rows, on the CPU."""
+        rotation = self._state["rotation"]
+        reduced = torch.zeros(schema.total_nodes, rotation.size(1))
+        for name, fitted in self._state["types"].items():
+            if name not in features or features[name].size(1) != len(fitted["basis"]):
+                raise ValueError(f"{name!r} needs an `x` with the fitted {len(fitted['basis'])} columns")
+            rows = _Scaling.apply(fitted["scaling"], features[name])
+            reduced[schema.node_range(name)] = (sparse_matmul(rows, fitted["basis"]) - fitted["mean"]) @ rotation
+        return self._bounded(_smoothed(reduced, steps))
+
+    def _bounded(self, vectors: Tensor) -> Tensor:
+        """Close to unit length, yet a single feature keeps its order and not just its sign."""
+        squares = vectors.square().sum(1, keepdim=True)
+        return vectors / (squares + _SOFTNESS * self._state["typical_square"]).sqrt()
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return self._state
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self._state = state
