@@ -28,7 +28,9 @@ def _parser() -> argparse.ArgumentParser:
         "its node types. An option that starts with RELATION= is for that file alone.",
     )
     embed.add_argument("files", nargs="+", metavar="FILE")
-    embed.add_argument("--out", required=True, metavar="FOLDER", help="gets <node type>.parquet and model.pt")
+    embed.add_argument(
+        "--out", required=True, metavar="FOLDER", help="gets <node type>.parquet and model.pt"
+    )
     embed.add_argument(
         "--model",
         type=str.lower,
@@ -41,20 +43,32 @@ def _parser() -> argparse.ArgumentParser:
         ("types", "A,B", "their node types, as user,user for follower,followee"),
         ("weight", "COLUMN", "the column of edge weights (default: one named weight)"),
     ):
-        embed.add_argument(f"--{option}", action="append", default=[], metavar=f"[RELATION=]{value}", help=text)
-    embed.add_argument("--dim", type=int, default=128, help="the size of each vector (default: 128)")
+        embed.add_argument(
+            f"--{option}", action="append", default=[], metavar=f"[RELATION=]{value}", help=text
+        )
+    embed.add_argument(
+        "--dim", type=int, default=128, help="the size of each vector (default: 128)"
+    )
     embed.add_argument("--epochs", type=int)
     embed.add_argument("--seed", type=int, default=0)
-    embed.add_argument("--directed", action="store_true", help="walk edges only from first column to second")
-    embed.add_argument("--checkpoint", metavar="FILE", help="save progress here, and resume from it")
-    embed.add_argument("--overwrite", action="store_true", help="replace an earlier result in FOLDER")
+    embed.add_argument(
+        "--directed", action="store_true", help="walk edges only from first column to second"
+    )
+    embed.add_argument(
+        "--checkpoint", metavar="FILE", help="save progress here, and resume from it"
+    )
+    embed.add_argument(
+        "--overwrite", action="store_true", help="replace an earlier result in FOLDER"
+    )
 
     similar = commands.add_parser("similar", help="list the nodes nearest to one")
     similar.add_argument("folder", help="the --out of embed")
     similar.add_argument("type")
     similar.add_argument("id")
     similar.add_argument("-k", type=int, default=10, help="how many (default: 10)")
-    similar.add_argument("--among", metavar="TYPE", help="the type to list (default: the node's own)")
+    similar.add_argument(
+        "--among", metavar="TYPE", help="the type to list (default: the node's own)"
+    )
 
     demo = commands.add_parser("demo", help="embed generated graphs with all three models")
     demo.add_argument("--out", default="demo.png", metavar="PICTURE")

@@ -6,7 +6,13 @@ from argparse import Namespace
 import torch
 
 from ..datasets import pinwheel_graph, planted_graph
-from ..evaluation import link_prediction, node_classification, node_clustering, plot_embeddings, split_links
+from ..evaluation import (
+    link_prediction,
+    node_classification,
+    node_clustering,
+    plot_embeddings,
+    split_links,
+)
 from ..evaluation.plots import new_figure
 from ..nn import CHAWE, HAWE, RFRL
 
@@ -24,7 +30,9 @@ def run(args: Namespace) -> None:
     seconds = time.perf_counter() - start
     f1 = node_classification(vectors, "user", shop["user"].y)["micro_f1"]
     auc = link_prediction(model.score, split)["auc"]
-    print(f"RFRL   6 communities, {shop.num_nodes:,} nodes: {seconds:.2f} s, F1 {f1}, link AUC {auc}")
+    print(
+        f"RFRL   6 communities, {shop.num_nodes:,} nodes: {seconds:.2f} s, F1 {f1}, link AUC {auc}"
+    )
     panels = {"RFRL: users by community": (vectors, {"user": shop["user"].y})}
 
     pinwheel = pinwheel_graph(64)
@@ -35,8 +43,12 @@ def run(args: Namespace) -> None:
         seconds = time.perf_counter() - start
         together = {"all": torch.cat(list(vectors.values()))}
         nmi = node_clustering(together, "all", torch.cat(list(roles.values())))["nmi"]
-        print(f"{role_model.__name__:6} 6 roles, {pinwheel.num_nodes} nodes: {seconds:.2f} s, NMI {nmi}")
-        names = {t: [("hub", "stem", "tip")[role % 3] for role in y.tolist()] for t, y in roles.items()}
+        print(
+            f"{role_model.__name__:6} 6 roles, {pinwheel.num_nodes} nodes: {seconds:.2f} s, NMI {nmi}"
+        )
+        names = {
+            t: [("hub", "stem", "tip")[role % 3] for role in y.tolist()] for t, y in roles.items()
+        }
         panels[f"{role_model.__name__}: pinwheel roles"] = (vectors, names)
 
     try:

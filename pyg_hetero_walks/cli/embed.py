@@ -18,13 +18,20 @@ def run(args: Namespace) -> None:
     data, ids = from_tables(_tables(args))
     is_weighted = any("edge_weight" in store for store in data.edge_stores)
     model = MODELS[args.model](
-        data, args.dim, weight_attr="edge_weight" if is_weighted else None, directed=args.directed, seed=args.seed
+        data,
+        args.dim,
+        weight_attr="edge_weight" if is_weighted else None,
+        directed=args.directed,
+        seed=args.seed,
     )
     for node_type, names in ids.items():
         print(printable(f"{node_type}: {len(names):,} nodes"))
     for (source, relation, target), store in data.edge_items():
         weighted = ", weighted" * ("edge_weight" in store)
-        print(printable(f"{source} -{relation}-> {target}: {store.num_edges:,} edges{weighted}"), flush=True)
+        print(
+            printable(f"{source} -{relation}-> {target}: {store.num_edges:,} edges{weighted}"),
+            flush=True,
+        )
 
     model.fit(args.epochs, checkpoint=args.checkpoint)
     write_embeddings(args.out, model.embeddings(), ids, model, overwrite=args.overwrite)
@@ -33,12 +40,18 @@ def run(args: Namespace) -> None:
 
 def _tables(args: Namespace) -> dict[EdgeType, EdgeTable]:
     relations = [Path(file).stem for file in args.files]
-    columns, types, weight = (_per_relation(o, getattr(args, o), relations) for o in ("columns", "types", "weight"))
+    columns, types, weight = (
+        _per_relation(o, getattr(args, o), relations) for o in ("columns", "types", "weight")
+    )
     tables = {}
     for file, relation in zip(args.files, relations, strict=True):
         chosen: Any = _pair("columns", columns[relation]) if relation in columns else (None, None)
         source, ends = open_edge_table(EdgeTable(file, chosen[0], chosen[1], weight.get(relation)))
-        names = _pair("types", types[relation]) if relation in types else [source.headers[i] for i in ends]
+        names = (
+            _pair("types", types[relation])
+            if relation in types
+            else [source.headers[i] for i in ends]
+        )
         edge_type = (simplified(names[0]), relation, simplified(names[1]))
         if edge_type in tables:
             raise ValueError(f"Two files make the relation {edge_type}. Rename one, or join them")
@@ -47,11 +60,17 @@ def _tables(args: Namespace) -> dict[EdgeType, EdgeTable]:
 
 
 def _per_relation(option: str, values: list[str], relations: list[str]) -> dict[str, str]:
-    chosen = dict.fromkeys(relations, shared[-1]) if (shared := [v for v in values if "=" not in v]) else {}
+    chosen = (
+        dict.fromkeys(relations, shared[-1])
+        if (shared := [v for v in values if "=" not in v])
+        else {}
+    )
     for name, _, value in (v.rpartition("=") for v in values if "=" in v):
         relation = name if name in relations else Path(name).stem
         if relation not in relations:
-            raise ValueError(f"--{option} names the relation {name!r}, but the files make {relations}")
+            raise ValueError(
+                f"--{option} names the relation {name!r}, but the files make {relations}"
+            )
         chosen[relation] = value
     return chosen
 

@@ -58,12 +58,18 @@ def explain(
     group = np.intersect1d(schema.global_ids(name, index), linked)
     others = np.setdiff1d(np.intersect1d(schema.global_ids(name, against), linked), group)
     if len(group) == 0 or len(others) == 0:
-        raise ValueError("Both the group and the nodes to compare it with need a node that has edges")
+        raise ValueError(
+            "Both the group and the nodes to compare it with need a node that has edges"
+        )
 
-    (share_in, root_in), (share_out, root_out) = (_means(model, sampler, n) for n in (group, others))
+    (share_in, root_in), (share_out, root_out) = (
+        _means(model, sampler, n) for n in (group, others)
+    )
     # The floor is the sampling noise of a root frequency.
     variance = (share_in - root_in**2 + share_out - root_out**2) / 2
-    effect = (root_in - root_out) / np.sqrt(variance.clip(min=0) + 1 / (4 * sampler.walker.walks_per_node))
+    effect = (root_in - root_out) / np.sqrt(
+        variance.clip(min=0) + 1 / (4 * sampler.walker.walks_per_node)
+    )
 
     lexicon, found = model.lexicon, list[Contrast]()
     for token in np.argsort(-effect, kind="stable").tolist():

@@ -45,7 +45,11 @@ class LinkSplit:
         self.pairs = checked_pairs("'positive'", self.edge_type, positive, links.num_nodes)
         hidden = self.relation.keys_of(*self.pairs)
         _refuse_leaks(self.relation, np.sort(hidden))
-        others = [] if known is None else [Links(known, stale_reverses=True).relation(self.edge_type).keys]
+        others = (
+            []
+            if known is None
+            else [Links(known, stale_reverses=True).relation(self.edge_type).keys]
+        )
         self._true_keys = np.sort(np.concatenate([self.relation.keys, hidden, *others]))
 
     @property
@@ -58,7 +62,9 @@ class LinkSplit:
         ends = np.concatenate([source, target]) if self.relation.same_type else target
         return np.bincount(ends, minlength=self.num_nodes[1])
 
-    def draw_negatives(self, source: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    def draw_negatives(
+        self, source: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
         """[sources, count] Targets with training links that are not linked to their source.
 
         A source that is linked to every such target gets -1.

@@ -44,7 +44,9 @@ def node_classification(
     )
 
     def score(train: np.ndarray, test: np.ndarray) -> dict[str, float]:
-        predicted = LogisticRegression(C=C, max_iter=1000).fit(x[train], classes[train]).predict(x[test])
+        predicted = (
+            LogisticRegression(C=C, max_iter=1000).fit(x[train], classes[train]).predict(x[test])
+        )
         accuracy = float(np.mean(predicted == classes[test]))
         macro_f1 = f1_score(classes[test], predicted, average="macro")
         # With one class per node, micro-F1 is accuracy.
@@ -70,7 +72,9 @@ def node_clustering(
         2**31, size=check_int("repeats", repeats)
     )
     runs = (KMeans(len(np.unique(classes)), n_init=3, random_state=state) for state in states)
-    return summarize({"nmi": normalized_mutual_info_score(classes, run.fit_predict(x))} for run in runs)
+    return summarize(
+        {"nmi": normalized_mutual_info_score(classes, run.fit_predict(x))} for run in runs
+    )
 
 
 def _labelled(
@@ -104,7 +108,9 @@ def _random_splits(
         yield train, ~train
 
 
-def _fixed_split(masks: tuple[Tensor, Tensor], labelled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fixed_split(
+    masks: tuple[Tensor, Tensor], labelled: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     if len(masks) != 2 or any(m.dtype != torch.bool or m.shape != labelled.shape for m in masks):
         raise ValueError("'masks' must be two boolean tensors with one entry per node")
     train, test = (mask.cpu().numpy()[labelled] for mask in masks)

@@ -74,7 +74,9 @@ def top_links(
     relation = schema.edge_type_id(edge_type)
     source_type, _, target_type = schema.edge_types[relation]
     sources, targets = schema.global_ids(source_type, index), schema.node_range(target_type)
-    excluded = np.stack([np.arange(len(sources)), sources])[:, : len(sources) * (source_type == target_type)]
+    excluded = np.stack([np.arange(len(sources)), sources])[
+        :, : len(sources) * (source_type == target_type)
+    ]
     if check_flag("exclude_known", exclude_known):
         model.require_graph("exclude known links")
         excluded = np.hstack([excluded, model.graph.neighbours(sources, relation)])
@@ -100,14 +102,18 @@ def _top_k(
 ) -> Ranking:
     """`excluded` is [2, n]: a query and a candidate that it must not get."""
     k = min(check_int("k", k), num_candidates)
-    check_fits_in_memory(12 * num_queries * k, f"{num_queries:,} x {k:,} results", "Ask for fewer at a time")
+    check_fits_in_memory(
+        12 * num_queries * k, f"{num_queries:,} x {k:,} results", "Ask for fewer at a time"
+    )
     best = Ranking(like.new_empty(num_queries, k), like.new_empty(num_queries, k, dtype=torch.long))
     excluded = excluded[:, excluded[0].argsort(kind="stable")]
     width = max(_CANDIDATES_PER_BLOCK, k)
     height = max(_QUERIES_PER_BLOCK * _CANDIDATES_PER_BLOCK // width, 1)
     for top in range(0, num_queries, height):
         rows = slice(top, top + height)
-        query, candidate = excluded[:, slice(*np.searchsorted(excluded[0], [rows.start, rows.stop]))]
+        query, candidate = excluded[
+            :, slice(*np.searchsorted(excluded[0], [rows.start, rows.stop]))
+        ]
         score, index = best.score[rows, :0], best.index[rows, :0]
         for left in range(0, num_candidates, width):
             scores = block(rows, slice(left, left + width))

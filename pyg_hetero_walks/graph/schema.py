@@ -146,9 +146,7 @@ def checked_pairs(
             "[2, num_edges]. If its rows are edges, transpose it with .t()"
         )
     if edge_index.is_floating_point() or edge_index.is_complex() or edge_index.dtype == torch.bool:
-        raise ValueError(
-            f"{name} of {edge_type} holds {edge_index.dtype}. Convert it with .long()"
-        )
+        raise ValueError(f"{name} of {edge_type} holds {edge_index.dtype}. Convert it with .long()")
     plain = edge_index.as_tensor() if hasattr(edge_index, "as_tensor") else edge_index
     ids = plain.cpu().numpy()
     for node_type, row in zip(edge_type[::2], ids, strict=True):

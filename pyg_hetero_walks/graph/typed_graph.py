@@ -121,7 +121,9 @@ class TypedGraph:
 
     def has_edges(self, edge_type: Any, edge_index: torch.Tensor) -> np.ndarray:
         """Which of the pairs `edge_index`, in per-type ids, a walk could step along."""
-        relation_id, (source, target) = self.schema.global_pairs(edge_type, edge_index, "edge_index")
+        relation_id, (source, target) = self.schema.global_pairs(
+            edge_type, edge_index, "edge_index"
+        )
         return self.are_edges(source, np.full(len(source), relation_id), target)
 
     def are_edges(self, source: np.ndarray, relation: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ and two Python threads calling at once.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -32,9 +32,13 @@ def run_split(task: Callable[[int, int], object], size: int, min_share: int) -> 
 def stream_map(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Yields `task(item)` in order, with only a few results in memory at a time."""
     num_threads = min(torch.get_num_threads(), len(items))
-    if num_threads <= 1:
-        yield from map(task, items)
-        return
+    return map(task, items) if num_threads <= 1 else map_ahead(task, items, num_threads)
+
+
+def map_ahead(
+    task: Callable[[Item], Result], items: Iterable[Item], num_threads: int = 1
+) -> Iterator[Result]:
+    """As `map`, on other threads that stay a little ahead of the caller."""
     with ThreadPoolExecutor(num_threads) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:

@@ -13,11 +13,12 @@ from ..checks import check_fits_in_memory, check_flag, check_float, check_int, c
 from ..graph import GraphInput, Schema, TypedGraph
 from ..sampler import WalkSampler
 from ..sampler.keys import derive_key, key_from_torch
+from .distributed import Ranks
 from .node_model import NodeModel
 from .ops import take_rows
 from .optimizer import GradientRequest, RowAdagradAdam
 from .storage import FORMAT_VERSION, FilePath, plain, read_model_file, write_model_file
-from .training import train
+from .training import FitOptions, train
 
 MAX_EMBEDDING_DIM = 8192
 
@@ -28,6 +29,12 @@ class Job(NamedTuple):
     starts: np.ndarray
     key: int
     phase: str = ""
+
+    def share(self, rank: int, num_ranks: int) -> "Job":
+        if num_ranks == 1:
+            return self
+        starts = self.starts[rank % len(self.starts) :: num_ranks]
+        return Job(starts, derive_key(self.key, "rank", rank), self.phase)
 
 
 class WalkModel(NodeModel):
@@ -44,10 +51,14 @@ class WalkModel(NodeModel):
     # Set before `__init__` by `load`, whose weights make the initial ones a waste of time.
     _loading = False
 
-    def __init__(self, walker: WalkSampler, options: dict[str, Any], untrained_columns: int = 0) -> None:
+    def __init__(
+        self, walker: WalkSampler, options: dict[str, Any], untrained_columns: int = 0
+    ) -> None:
         super().__init__()
         self.graph, self.schema, self.steps = walker.graph, walker.graph.schema, walker.steps
-        self.embedding_dim = check_int("embedding_dim", options["embedding_dim"], 1, MAX_EMBEDDING_DIM)
+        self.embedding_dim = check_int(
+            "embedding_dim", options["embedding_dim"], 1, MAX_EMBEDDING_DIM
+        )
         self.seed = check_seed(options["seed"])
         self.options = plain(options)
         self._key = 0
@@ -126,6 +137,7 @@ class WalkModel(NodeModel):
         progress: bool = True,
         checkpoint: FilePath | None = None,
         checkpoint_seconds: float = 300,
+        distributed: bool = False,
     ) -> Self:
         """Trains from the current parameters and returns the model.
 
@@ -137,11 +149,19 @@ class WalkModel(NodeModel):
             progress: Show a progress bar.
             checkpoint: A file to write every `checkpoint_seconds`, on Ctrl-C and at the end. If
                 it exists, the same call resumes from it, to the same result.
+            distributed: Share the work with the other ranks of `torch.distributed`, which must all
+                make this call. Each ends with the whole model.
         """
         jobs = EpochJobs(self, batch_size, shuffle=True)
         epochs = self._default_epochs(jobs) if epochs is None else check_int("epochs", epochs)
-        check_float("checkpoint_seconds", checkpoint_seconds)
-        self._fit(jobs, epochs, progress, checkpoint, checkpoint_seconds)
+        seconds = check_float("checkpoint_seconds", checkpoint_seconds)
+        self._fit(
+            jobs,
+            epochs,
+            FitOptions(
+                progress, checkpoint, seconds, Ranks(check_flag("distributed", distributed))
+            ),
+        )
         return self
 
     def save(self, path: FilePath) -> None:
@@ -193,10 +213,8 @@ class WalkModel(NodeModel):
                 "with load(path, data)"
             )
 
-    def _fit(
-        self, jobs: "EpochJobs", epochs: int, progress: bool, checkpoint: FilePath | None, every: float
-    ) -> None:
-        train(self, jobs, epochs, progress, checkpoint, every)
+    def _fit(self, jobs: "EpochJobs", epochs: int, options: FitOptions) -> None:
+        train(self, jobs, epochs, options)
 
     def _rows(self, node: Tensor) -> Tensor:
         """The table's rows for a batch's sorted, distinct nodes."""
@@ -224,7 +242,13 @@ class WalkModel(NodeModel):
         return epoch, ("",)
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {"version": FORMAT_VERSION, "schema": asdict(self.schema), "key": self._key, "epochs": self._epochs_drawn, "form": self._form()}
+        return {
+            "version": FORMAT_VERSION,
+            "schema": asdict(self.schema),
+            "key": self._key,
+            "epochs": self._epochs_drawn,
+            "form": self._form(),
+        }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self._key, self._epochs_drawn = state["key"], state["epochs"]
@@ -237,7 +261,9 @@ class WalkModel(NodeModel):
     def _form(self) -> dict[str, Any]:
         """The options that decide what the weights mean."""
         names = ("embedding_dim", "solver", "use_features")
-        return {"model": type(self).__name__} | {n: self.options[n] for n in names if n in self.options}
+        return {"model": type(self).__name__} | {
+            n: self.options[n] for n in names if n in self.options
+        }
 
     def _accept(self, state: dict[str, Any]) -> None:
         """Refuses a stored state before any of it is copied, or makes room for it."""
@@ -246,7 +272,9 @@ class WalkModel(NodeModel):
         # All types share one table, so its shape alone would let the wrong graph's weights in.
         self.schema.require_same(Schema(**state["schema"]))
         if state["form"] != self._form():
-            raise ValueError(f"The weights are those of {state['form']}, but this is {self._form()}")
+            raise ValueError(
+                f"The weights are those of {state['form']}, but this is {self._form()}"
+            )
 
     def extra_repr(self) -> str:
         return f"num_nodes={self.schema.total_nodes}, embedding_dim={self.embedding_dim}"

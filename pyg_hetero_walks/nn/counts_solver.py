@@ -79,7 +79,9 @@ class CountsSolver(torch.nn.Module):
                 # Each type's strongest components get their own columns, so types stay apart.
                 columns = (torch.arange(basis.size(1)) + type_id * dim // len(samples)) % dim
                 spread = sparse_matmul(sample, basis).var(0, correction=0).sum().sqrt()
-                solution[begin:end, columns] = basis * (spread / _SPREAD).clamp(min=1 / _MAX_STRETCH)
+                solution[begin:end, columns] = basis * (spread / _SPREAD).clamp(
+                    min=1 / _MAX_STRETCH
+                )
         return solution
 
     def encoder(self, pattern_vectors: Tensor | None = None) -> Tensor:

@@ -56,7 +56,11 @@ class _Scaling:
             size = np.sqrt((squares + (num_rows - filled) * shift**2) / num_rows * num_columns)
             size[size <= 1e-9 * np.abs(shift)] = 0
         factor = np.divide(1, size, out=np.zeros(num_columns), where=size > 0)
-        return {"is_sparse": is_sparse, "shift": torch.from_numpy(shift), "factor": torch.from_numpy(factor)}
+        return {
+            "is_sparse": is_sparse,
+            "shift": torch.from_numpy(shift),
+            "factor": torch.from_numpy(factor),
+        }
 
     @staticmethod
     def apply(scaling: dict[str, Any], x: Tensor, rows: SparseRows | None = None) -> SparseRows:
@@ -82,9 +86,13 @@ class FeatureEncoder(torch.nn.Module):
         self.register_buffer("vectors", torch.zeros(num_nodes, dim))
         self._state: dict[str, Any] = {}
 
-    def fit(self, features: dict[str, Tensor], schema: Schema, steps: Steps, generator: torch.Generator) -> None:
+    def fit(
+        self, features: dict[str, Tensor], schema: Schema, steps: Steps, generator: torch.Generator
+    ) -> None:
         if not features:
-            raise ValueError("use_features=True, but no node type has `x`. Add it or leave the option out")
+            raise ValueError(
+                "use_features=True, but no node type has `x`. Add it or leave the option out"
+            )
         dim = self.vectors.size(1)
         width = max(_WIDTH, dim)
         reduced = torch.zeros(schema.total_nodes, width)
@@ -93,13 +101,25 @@ class FeatureEncoder(torch.nn.Module):
         for group, num_columns in enumerate(widths):
             raw = {name: _as_rows(x) for name, x in features.items() if x.size(1) == num_columns}
             scaling = _Scaling.fit(list(raw.values()), num_columns)
-            scaled = {name: _Scaling.apply(scaling, features[name], rows) for name, rows in raw.items()}
-            basis = top_right_singular_vectors(SparseRows.stack(list(scaled.values())), num_columns, width, generator, _POWER_ITERATIONS)
+            scaled = {
+                name: _Scaling.apply(scaling, features[name], rows) for name, rows in raw.items()
+            }
+            basis = top_right_singular_vectors(
+                SparseRows.stack(list(scaled.values())),
+                num_columns,
+                width,
+                generator,
+                _POWER_ITERATIONS,
+            )
             # Unrelated features start in different columns, so that averaging does not mix them.
             basis = F.pad(basis, (0, width - basis.size(1))).roll(group * width // len(widths), 1)
             for name, rows in scaled.items():
                 own = sparse_matmul(rows, basis)
-                self._state["types"][name] = {"scaling": scaling, "basis": basis, "mean": own.mean(0)}
+                self._state["types"][name] = {
+                    "scaling": scaling,
+                    "basis": basis,
+                    "mean": own.mean(0),
+                }
                 reduced[schema.node_range(name)] = own - own.mean(0)
 
         smooth = _smoothed(reduced, steps)
@@ -115,9 +135,13 @@ class FeatureEncoder(torch.nn.Module):
         reduced = torch.zeros(schema.total_nodes, rotation.size(1))
         for name, fitted in self._state["types"].items():
             if name not in features or features[name].size(1) != len(fitted["basis"]):
-                raise ValueError(f"{name!r} needs an `x` with the fitted {len(fitted['basis'])} columns")
+                raise ValueError(
+                    f"{name!r} needs an `x` with the fitted {len(fitted['basis'])} columns"
+                )
             rows = _Scaling.apply(fitted["scaling"], features[name])
-            reduced[schema.node_range(name)] = (sparse_matmul(rows, fitted["basis"]) - fitted["mean"]) @ rotation
+            reduced[schema.node_range(name)] = (
+                sparse_matmul(rows, fitted["basis"]) - fitted["mean"]
+            ) @ rotation
         return self._bounded(_smoothed(reduced, steps))
 
     def _bounded(self, vectors: Tensor) -> Tensor:

@@ -57,7 +57,9 @@ def fold_in_(vectors: Tensor, known: np.ndarray, steps: Steps) -> None:
     has_vector = torch.from_numpy(known).to(vectors).unsqueeze(1)
     for round_ in range(_MAX_ROUNDS):
         weight = sparse_matmul(step, has_vector)
-        vectors[rows] = sparse_matmul(step, vectors) / weight.clamp(min=torch.finfo(weight.dtype).tiny)
+        vectors[rows] = sparse_matmul(step, vectors) / weight.clamp(
+            min=torch.finfo(weight.dtype).tiny
+        )
         reached = (weight > 0).to(weight.dtype)
         if round_ >= _MIN_ROUNDS and torch.equal(reached, has_vector[rows]):
             break

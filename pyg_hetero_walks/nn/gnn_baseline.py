@@ -60,12 +60,16 @@ class GNNBaseline(NodeModel):
     ) -> None:
         super().__init__()
         given = {"num_layers": num_layers, "heads": heads, "dropout": dropout}
-        network = self.defaults | {name: value for name, value in given.items() if value is not None}
+        network = self.defaults | {
+            name: value for name, value in given.items() if value is not None
+        }
         self.embedding_dim = check_int("embedding_dim", embedding_dim, maximum=8192)
         self.heads = check_int("heads", network["heads"])
         self.dropout = check_float("dropout", network["dropout"], 0.99)
         if embedding_dim % self.heads:
-            raise ValueError(f"embedding_dim={embedding_dim} must be a multiple of heads={self.heads}")
+            raise ValueError(
+                f"embedding_dim={embedding_dim} must be a multiple of heads={self.heads}"
+            )
         self.seed = check_seed(seed)
         self._key = key_from_torch() if seed is None else derive_key(seed)
         self.graph = as_typed_graph(data, None, directed, rev_edge_types)
@@ -88,7 +92,9 @@ class GNNBaseline(NodeModel):
         metadata = (list(self._node_alias.values()), list(self._edge_alias.values()))
         with self._own_random_state("construction"):
             self.inputs = ModuleList(
-                _FeatureInput(features[name], embedding_dim) if name in features else _LearnedInput(count, embedding_dim)
+                _FeatureInput(features[name], embedding_dim)
+                if name in features
+                else _LearnedInput(count, embedding_dim)
                 for name, count in schema.named_counts
             )
             num_layers = check_int("num_layers", network["num_layers"], maximum=100)
@@ -124,22 +130,35 @@ class GNNBaseline(NodeModel):
         for (name, alias), layer in zip(self._node_alias.items(), self.inputs, strict=True):
             rows = stores[name].get("n_id") if name in stores else torch.empty(0, dtype=torch.long)
             hidden[alias] = layer(None if rows is None else rows.to(self.device))
-        edges = {name: store["edge_index"] for name, store in batch.edge_items() if "edge_index" in store}
-        if unknown := [name for name, e in edges.items() if e.numel() and name not in self._edge_alias]:
-            raise ValueError(f"No messages pass along {unknown[0]}. Load model.message_graph instead")
+        edges = {
+            name: store["edge_index"] for name, store in batch.edge_items() if "edge_index" in store
+        }
+        if unknown := [
+            name for name, e in edges.items() if e.numel() and name not in self._edge_alias
+        ]:
+            raise ValueError(
+                f"No messages pass along {unknown[0]}. Load model.message_graph instead"
+            )
         nothing = torch.empty(2, 0, dtype=torch.long)
-        edges = {alias: edges.get(name, nothing).to(self.device) for name, alias in self._edge_alias.items()}
+        edges = {
+            alias: edges.get(name, nothing).to(self.device)
+            for name, alias in self._edge_alias.items()
+        }
         for conv in self.convs:
             out = conv(hidden, edges)
             # A type that no edge enters gets no output, and keeps its input.
-            hidden = {alias: h if out.get(alias) is None else out[alias] for alias, h in hidden.items()}
+            hidden = {
+                alias: h if out.get(alias) is None else out[alias] for alias, h in hidden.items()
+            }
             hidden = {alias: self._between_layers(h) for alias, h in hidden.items()}
         return {name: hidden[alias] for name, alias in self._node_alias.items()}
 
     def _between_layers(self, hidden: Tensor) -> Tensor:
         return hidden
 
-    def loader(self, batch_size: int | None = None, shuffle: bool = True, **kwargs: Any) -> DataLoader[Any]:
+    def loader(
+        self, batch_size: int | None = None, shuffle: bool = True, **kwargs: Any
+    ) -> DataLoader[Any]:
         """Batches of training nodes, or of links if there is no target, in their neighbourhoods.
 
         Without a `batch_size`, an epoch is one batch on the whole graph.
@@ -166,21 +185,33 @@ class GNNBaseline(NodeModel):
 
     def _link_loss(self, z: dict[str, Tensor], batch: HeteroData) -> Tensor:
         stores = {name: s for name, s in batch.edge_items() if name in self.schema.edge_types}
-        key = "edge_label_index" if any("edge_label_index" in s for s in stores.values()) else "edge_index"
+        key = (
+            "edge_label_index"
+            if any("edge_label_index" in s for s in stores.values())
+            else "edge_index"
+        )
         logits = []
         for name, store in stores.items():
             if key in store and store[key].numel():
-                pairs = store[key] if "edge_label" not in store else store[key][:, store.edge_label > 0]
+                pairs = (
+                    store[key] if "edge_label" not in store else store[key][:, store.edge_label > 0]
+                )
                 source, target = pairs.to(self.device)
                 targets = torch.stack([target, torch.randint_like(target, len(z[name[2]]))], dim=1)
                 logits.append(self._link_logits(name, z[name[0]], z[name[2]], source, targets))
         if not logits:
-            raise ValueError("The batch holds no links to predict. Use model.loader or a LinkLoader")
+            raise ValueError(
+                "The batch holds no links to predict. Use model.loader or a LinkLoader"
+            )
         positive, negative = torch.cat(logits).t()
         return (F.softplus(-positive) + F.softplus(negative)).mean()
 
-    def _link_logits(self, edge_type: Any, left: Tensor, right: Tensor, i: Tensor, j: Tensor) -> Tensor:
-        if i.numel() and not (0 <= i.min() <= i.max() < len(left) and 0 <= j.min() <= j.max() < len(right)):
+    def _link_logits(
+        self, edge_type: Any, left: Tensor, right: Tensor, i: Tensor, j: Tensor
+    ) -> Tensor:
+        if i.numel() and not (
+            0 <= i.min() <= i.max() < len(left) and 0 <= j.min() <= j.max() < len(right)
+        ):
             raise ValueError(f"The links of {edge_type} name nodes that the batch does not hold")
         scale = self.relation_scale[int(self.schema.forward[self.schema.edge_type_id(edge_type)])]
         return gather_dot(left * scale, right, i, j)
@@ -188,7 +219,9 @@ class GNNBaseline(NodeModel):
     def score(self, edge_type: EdgeType | str, edge_label_index: Tensor) -> Tensor:
         """Link logits, from a model that was trained without a target."""
         if self.labels is not None:
-            raise ValueError("This model was trained on labels, not links. Build one without 'target'")
+            raise ValueError(
+                "This model was trained on labels, not links. Build one without 'target'"
+            )
         _, pairs = self.schema.global_pairs(edge_type, edge_label_index, "edge_label_index")
         nodes, place = torch.from_numpy(pairs).to(self.device).unique(return_inverse=True)
         z = self._vectors(nodes)
@@ -201,9 +234,13 @@ class GNNBaseline(NodeModel):
         return self.classifier(self(self.labels.node_type, index))
 
     def optimizer(self, lr: float | None = None) -> torch.optim.Optimizer:
-        """Adam, with weight decay when there are labels, as in PyG's examples."""
+        """Adam. A target with features gets the weight decay of PyG's examples, which would shrink
+        a learned input to nothing."""
         rate = (0.01 if self.labels is None else 0.005) if lr is None else check_float("lr", lr)
-        return torch.optim.Adam(self.parameters(), rate, weight_decay=0 if self.labels is None else 1e-3)
+        decays = self.labels is not None and isinstance(
+            self.inputs[self.schema.node_type_id(self.labels.node_type)], _FeatureInput
+        )
+        return torch.optim.Adam(self.parameters(), rate, weight_decay=1e-3 * decays)
 
     def fit(
         self,
@@ -238,9 +275,16 @@ class GNNBaseline(NodeModel):
                 if self.labels is None:
                     continue
                 with torch.no_grad():
-                    correct = self.predict(self.labels.val).argmax(1).cpu() == self.labels.y[self.labels.val]
+                    correct = (
+                        self.predict(self.labels.val).argmax(1).cpu()
+                        == self.labels.y[self.labels.val]
+                    )
                 if (accuracy := float(correct.float().mean())) > best_accuracy:
-                    best_accuracy, best_epoch, best_state = accuracy, epoch, copy.deepcopy(self.state_dict())
+                    best_accuracy, best_epoch, best_state = (
+                        accuracy,
+                        epoch,
+                        copy.deepcopy(self.state_dict()),
+                    )
                 elif epoch - best_epoch >= patience:
                     break
         if best_state is not None:

@@ -42,7 +42,9 @@ def read_labels(data: Data | HeteroData, schema: Schema, target: str) -> Labels:
         raise ValueError(f"`y` of {target!r} must hold integer classes")
     train, val = (mask.bool() & (y >= 0) for mask in found[1:])
     if not train.any() or not val.any():
-        raise ValueError(f"`train_mask` and `val_mask` of {target!r} must each hold a labelled node")
+        raise ValueError(
+            f"`train_mask` and `val_mask` of {target!r} must each hold a labelled node"
+        )
     return Labels(target, y.where(train | val, -1).long(), train, val)
 
 
@@ -51,7 +53,9 @@ class GNNBatches:
 
     def __init__(self, model: "GNNBaseline", whole_graph: bool) -> None:
         self.graph, self.labels = model.message_graph, model.labels
-        self.sampler = None if whole_graph else WalkNeighborSampler(self.graph, len(model.convs), 64)
+        self.sampler = (
+            None if whole_graph else WalkNeighborSampler(self.graph, len(model.convs), 64)
+        )
         if self.labels is not None:
             self.nodes = self.labels.train.nonzero().squeeze(1)
             self.num_examples = len(self.nodes)
@@ -67,7 +71,9 @@ class GNNBatches:
                 batch[edge_type].edge_label_index = pairs
             return batch
         if self.labels is not None:
-            batch = self._neighbourhood(self.sampler, {self.labels.node_type: self.nodes[list(examples)]})
+            batch = self._neighbourhood(
+                self.sampler, {self.labels.node_type: self.nodes[list(examples)]}
+            )
             batch[self.labels.node_type].batch_size = len(examples)
             return batch
 
@@ -75,7 +81,9 @@ class GNNBatches:
         parts = np.split(chosen, np.searchsorted(chosen, self.link_ptr[1:-1]))
         links = {
             edge_type: pairs[:, part - first]
-            for (edge_type, pairs), part, first in zip(self.links.items(), parts, self.link_ptr, strict=False)
+            for (edge_type, pairs), part, first in zip(
+                self.links.items(), parts, self.link_ptr, strict=False
+            )
         }
         ends: dict[str, list[Tensor]] = {}
         for edge_type, pairs in links.items():
@@ -85,7 +93,10 @@ class GNNBatches:
         batch = self._neighbourhood(self.sampler, seeds)
         for edge_type, pairs in links.items():
             batch[edge_type].edge_label_index = torch.stack(
-                [torch.searchsorted(seeds[t], ids.contiguous()) for t, ids in zip(edge_type[::2], pairs, strict=True)]
+                [
+                    torch.searchsorted(seeds[t], ids.contiguous())
+                    for t, ids in zip(edge_type[::2], pairs, strict=True)
+                ]
             )
         return batch
 

@@ -43,7 +43,9 @@ class HAN(GNNBaseline):
         **options: Any,
     ) -> None:
         if metapaths is not None and (not isinstance(metapaths, list | tuple) or not metapaths):
-            raise ValueError(f"'metapaths' must be a list of lists of edge types, but got {metapaths!r}")
+            raise ValueError(
+                f"'metapaths' must be a list of lists of edge types, but got {metapaths!r}"
+            )
         self.metapaths = metapaths
         self.max_neighbors = check_int("max_neighbors", max_neighbors)
         self._only_from = options.get("target") if options.get("num_layers") in (None, 1) else None
@@ -55,14 +57,20 @@ class HAN(GNNBaseline):
         edges = {}
         for i, path in enumerate(self.metapaths):
             seed = derive_key(self._key, "metapath", i)
-            walks = WalkSampler(self.graph, len(path), self.max_neighbors, metapath=path, seed=seed).sample()
-            first, last = (self.schema.edge_types[self.schema.edge_type_id(path[k])] for k in (0, -1))
+            walks = WalkSampler(
+                self.graph, len(path), self.max_neighbors, metapath=path, seed=seed
+            ).sample()
+            first, last = (
+                self.schema.edge_types[self.schema.edge_type_id(path[k])] for k in (0, -1)
+            )
             start, end = walks.local_node[:, [0, -1]].t().cpu().numpy()
             keys = edge_keys(end, start)[end >= 0]
             if first[0] == last[2]:
                 # HAN's neighbourhoods include the node itself.
                 keys = np.concatenate([keys, edge_keys(start, start)[:: self.max_neighbors]])
-            edges[last[2], f"metapath_{i}", first[0]] = torch.from_numpy(np.stack(edge_ends(np.unique(keys))))
+            edges[last[2], f"metapath_{i}", first[0]] = torch.from_numpy(
+                np.stack(edge_ends(np.unique(keys)))
+            )
         return edges
 
     def _find_metapaths(self) -> list[list[EdgeType]]:

@@ -18,8 +18,7 @@ from .base import EpochJobs, WalkModel, read_graph, split_by_type
 from .counts_solver import CountsBatch, CountsBatches, CountsSolver, root_frequencies
 from .ops import SparseRows, fill_uniform, sparse_matmul
 from .sgd_solver import SGDBatch, SGDBatches, SGDSolver
-from .storage import FilePath
-from .training import Checkpoint, progress_bar, train
+from .training import FitOptions, Run, progress_bar, train
 
 # The bounds on memory, shared evenly by the node types. docs/models.md explains them.
 MAX_SURVEY_ENTRIES = 2**22
@@ -139,16 +138,24 @@ class HAWE(WalkModel):
         """A node's walks follow from its type's name and its id there, so they can be replayed."""
         schema = sampler.graph.schema
         node_type = schema.type_of(nodes)
-        first_stream = np.array([type_code(name) for name in schema.node_types]) - schema.offsets[:-1]
-        return sampler.stream_counts(nodes, derive_key(self._key, "counts"), nodes + first_stream[node_type])
+        first_stream = (
+            np.array([type_code(name) for name in schema.node_types]) - schema.offsets[:-1]
+        )
+        return sampler.stream_counts(
+            nodes, derive_key(self._key, "counts"), nodes + first_stream[node_type]
+        )
 
     def _take_survey(self) -> list[tuple[np.ndarray, Counts]]:
         """Per type, the counts of all its linked nodes, or of as many random ones as fit."""
-        budget = max(MAX_SURVEY_ENTRIES // len(self.schema.node_types), _MIN_SURVEY_ENTRIES_PER_TYPE)
+        budget = max(
+            MAX_SURVEY_ENTRIES // len(self.schema.node_types), _MIN_SURVEY_ENTRIES_PER_TYPE
+        )
         rng, survey = np.random.default_rng(self._key), []
         for name in self.schema.node_types:
             nodes = rng.permutation(self.schema.global_ids(name, ~self.isolated(name)))
-            counts = next(_merged(self.stream_counts(self.sampler, nodes), budget), Counts.stack([]))
+            counts = next(
+                _merged(self.stream_counts(self.sampler, nodes), budget), Counts.stack([])
+            )
             survey.append((nodes[: counts.num_nodes], counts))
         return survey
 
@@ -165,7 +172,9 @@ class HAWE(WalkModel):
         new_token = np.full(len(frequency), -1, np.int32)
         new_token[tokens] = np.arange(len(tokens))
         token_ptr = np.cumsum([0, *map(len, kept)]).tolist()
-        self._use_lexicon(self.lexicon.subset(tokens), token_ptr, torch.from_numpy(frequency[tokens]).long())
+        self._use_lexicon(
+            self.lexicon.subset(tokens), token_ptr, torch.from_numpy(frequency[tokens]).long()
+        )
         if isinstance(self.solver, CountsSolver):
             self._survey = [(nodes, counts.renumbered(new_token)) for nodes, counts in survey]
 
@@ -183,34 +192,32 @@ class HAWE(WalkModel):
             setattr(solver, name, old)
         self.solver = solver
 
-    def _fit(
-        self, jobs: EpochJobs, epochs: int, progress: bool, checkpoint: FilePath | None, every: float
-    ) -> None:
+    def _fit(self, jobs: EpochJobs, epochs: int, options: FitOptions) -> None:
         if isinstance(self.solver, SGDSolver):
-            train(self, jobs, epochs, progress, checkpoint, every)
-            return
-        stored = None if checkpoint is None else Checkpoint(checkpoint, self)
-        if stored is None or stored.resume() is None:
-            with progress_bar(self, len(jobs.starts), "node", progress) as bar:
-                self._solve(self.solver, jobs.starts, bar)
-            if stored is not None:
-                stored.write()
+            train(self, jobs, epochs, options)
+        elif (run := Run(self, options)).resumed is None:
+            self._solve(self.solver, jobs.starts, run)
+            run.write_checkpoint(step=1)
 
     @torch.no_grad()
-    def _solve(self, solver: CountsSolver, linked: np.ndarray, bar: tqdm) -> None:
-        survey = self._survey or self._take_survey()
+    def _solve(self, solver: CountsSolver, linked: np.ndarray, run: Run) -> None:
+        survey, ranks = self._survey or self._take_survey(), run.ranks
         samples = [root_frequencies(counts, self.sampler) for _, counts in survey]
         basis = solver.solve(samples, torch.Generator().manual_seed(self._key)).to(self.embedding)
+        ranks.copy_from_first([basis])
         encoder = solver.encoder(basis)
 
         # The model changes only at the end, so Ctrl-C leaves it as it was.
         vectors = torch.zeros_like(self.embedding)
-        surveyed = np.zeros(len(vectors), np.bool_)
+        surveyed = np.concatenate([nodes for nodes, _ in survey])
+        own = np.setdiff1d(linked, surveyed, assume_unique=True)[ranks.rank :: ranks.size]
+        with progress_bar(
+            self, len(surveyed) + len(own), "node", run.shows_progress, len(surveyed)
+        ) as bar:
+            self._encode(self.sampler, own, encoder, vectors, bar)
+        ranks.add_up(vectors)
         for (nodes, _), sample in zip(survey, samples, strict=True):
             vectors[torch.from_numpy(nodes)] = sparse_matmul(sample, encoder)
-            surveyed[nodes] = True
-            bar.update(len(nodes))
-        self._encode(self.sampler, linked[~surveyed[linked]], encoder, vectors, bar)
         solver.pattern_vectors.copy_(basis)
         self.embedding.copy_(vectors)
         self._survey = None

@@ -15,7 +15,9 @@ class NodeModel(torch.nn.Module):
 
         Without `node_type`, ids are those of `data.to_homogeneous()`.
         """
-        return self._vectors(torch.from_numpy(self.schema.global_ids(node_type, index)).to(self.device))
+        return self._vectors(
+            torch.from_numpy(self.schema.global_ids(node_type, index)).to(self.device)
+        )
 
     def embeddings(self) -> dict[str, Tensor]:
         """Every type's vectors, detached."""

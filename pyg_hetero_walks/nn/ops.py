@@ -147,7 +147,9 @@ class _GroupedMatmul(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrices: Tensor, ptr: Sequence[int]) -> Tensor:
         ctx.save_for_backward(x, matrices)
-        ctx.groups = [(g, slice(*span)) for g, span in enumerate(pairwise(ptr)) if span[0] < span[1]]
+        ctx.groups = [
+            (g, slice(*span)) for g, span in enumerate(pairwise(ptr)) if span[0] < span[1]
+        ]
         out = x.new_empty(len(x), matrices.size(2))
         for g, rows in ctx.groups:
             torch.mm(x[rows], matrices[g], out=out[rows])

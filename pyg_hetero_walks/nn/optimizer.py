@@ -106,7 +106,9 @@ def adagrad_step(table: Tensor, squares: Tensor, rows: Tensor, gradient: Tensor,
         adagrad_step_twin(table, squares, rows, gradient, lr)
         return
     if squares.shape != table.shape[:1]:
-        raise ValueError("This optimizer's state is for another graph. Call model.optimizer() again")
+        raise ValueError(
+            "This optimizer's state is for another graph. Call model.optimizer() again"
+        )
     arrays = (as_array(rows), as_array(gradient), as_array(table), squares.numpy())
     run_on_rows(adagrad_rows, len(rows), 16 * gradient.numel(), *arrays, float(lr), _EPSILON)
     torch.autograd.graph.increment_version(table)

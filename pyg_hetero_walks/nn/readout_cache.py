@@ -17,7 +17,9 @@ class ReadoutCache:
 
     def value(self, readout: Callable[[], Tensor], parameters: Sequence[Tensor]) -> Tensor:
         # Edits through `.data` leave a tensor's version as it was, so its contents are checked too.
-        versions = [(p.data_ptr(), p.device, p.dtype, p.is_inference() or p._version) for p in parameters]
+        versions = [
+            (p.data_ptr(), p.device, p.dtype, p.is_inference() or p._version) for p in parameters
+        ]
         row_sums = [p.detach().sum(-1) for p in parameters]
         if versions != self._versions or not all(map(torch.equal, row_sums, self._row_sums)):
             self._value = None
@@ -27,7 +29,9 @@ class ReadoutCache:
             self._versions, self._row_sums = versions, row_sums
         return self._value
 
-    def rows(self, readout: Callable[[], Tensor], parameters: Sequence[Tensor], rows: Tensor) -> Tensor:
+    def rows(
+        self, readout: Callable[[], Tensor], parameters: Sequence[Tensor], rows: Tensor
+    ) -> Tensor:
         """`readout()[rows]`, with gradients to `parameters`."""
         return _CachedRows.apply(self.value(readout, parameters), readout, rows, *parameters)
 
@@ -50,4 +54,9 @@ class _CachedRows(torch.autograd.Function):
         with torch.enable_grad():
             rows = ctx.readout().index_select(0, ctx.rows)
             grads = iter(torch.autograd.grad(rows, trained, grad, allow_unused=True))
-        return None, None, None, *(next(grads) if p.requires_grad else None for p in ctx.saved_tensors)
+        return (
+            None,
+            None,
+            None,
+            *(next(grads) if p.requires_grad else None for p in ctx.saved_tensors),
+        )

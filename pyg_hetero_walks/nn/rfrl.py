@@ -27,12 +27,13 @@ from .rfrl_networks import (
 from .readout_cache import ReadoutCache
 from .smoothing import centre_types_, hop_average, spectral_start_, step_matrix
 
-_START_NORM = 1.8
-_EPOCHS = 4
-_BATCHES_PER_EPOCH = 12
-_MIN_BATCH_SIZE = 128
-_MAX_PAIRS_PER_BATCH = 2**19
-_SHARPNESS = 5.0
+_START_NORM = 2.2
+_EPOCHS = 2
+_BATCHES_PER_EPOCH = 24
+_MIN_BATCH_SIZE = 64
+_MAX_PAIRS_PER_BATCH = 2**18
+_SHARPNESS = 3.0
+_LARGE_TABLE = 2**25
 _STRUCTURE_WEIGHT = 0.4
 
 
@@ -73,23 +74,23 @@ class RFRL(WalkModel):
         embedding_dim: int = 128,
         *,
         use_features: bool = False,
-        walk_length: int = 20,
+        walk_length: int = 40,
         walks_per_node: int = 1,
-        window: int = 5,
-        num_negative_samples: int = 2,
+        window: int = 8,
+        num_negative_samples: int = 1,
         resample: bool = False,
         link_negatives: str = "node",
         bias: Bias = "balanced",
-        bias_strength: float = 0.5,
-        link_weight: float = 0.5,
+        bias_strength: float = 0.4,
+        link_weight: float = 1.0,
         adversarial_weight: float = 0.05,
         num_fake_samples: int | None = 128,
         noise_std: float = 0.1,
-        weight_decay: float = 0.05,
+        weight_decay: float = 0.06,
         use_offsets: bool = True,
         epochs_per_phase: int | None = None,
         init: str = "spectral",
-        smoothing_hops: int = 4,
+        smoothing_hops: int = 5,
         weight_attr: str | None = None,
         directed: bool = False,
         rev_edge_types: ReverseEdgeTypes = None,
@@ -120,7 +121,11 @@ class RFRL(WalkModel):
             "seed": seed,
         }
         sampler = TypeAwareBiasedSampler(
-            data, weight_attr=weight_attr, directed=directed, rev_edge_types=rev_edge_types, **sampling
+            data,
+            weight_attr=weight_attr,
+            directed=directed,
+            rev_edge_types=rev_edge_types,
+            **sampling,
         )
         feature_dim = check_int("embedding_dim", embedding_dim, 2) // 2 if use_features else 0
         super().__init__(sampler.walker, options | sampling, feature_dim)
@@ -128,7 +133,10 @@ class RFRL(WalkModel):
         self.features = FeatureEncoder(len(self.embedding), feature_dim) if use_features else None
         dim = self.embedding.size(1)
         self.discriminators = Discriminators(self.schema, dim, use_offsets)
-        num_types, num_relations = len(self.schema.node_types), len(self.discriminators.relation_matrix)
+        num_types, num_relations = (
+            len(self.schema.node_types),
+            len(self.discriminators.relation_matrix),
+        )
         self.intra_generator = NoisyGenerator(num_types, dim, 1, noise_std)
         self.inter_generator = NoisyGenerator(num_relations, dim, 2, noise_std)
         self._readout_cache = ReadoutCache()
@@ -192,9 +200,13 @@ class RFRL(WalkModel):
         relation, pairs = self.schema.global_pairs(edge_type, edge_label_index, "edge_label_index")
         nodes, place = torch.from_numpy(pairs).to(self.embedding.device).unique(return_inverse=True)
         z = self._vectors(nodes)
-        cosine = gather_dot(self.as_source(relation, z), self.as_target(z), place[0], place[1, :, None])
+        cosine = gather_dot(
+            self.as_source(relation, z), self.as_target(z), place[0], place[1, :, None]
+        )
         first_target = self.schema.node_range(self.schema.edge_types[relation][2]).start
-        return self.link_logit(cosine.squeeze(1), self.popularity(relation)[nodes[place[1]] - first_target])
+        return self.link_logit(
+            cosine.squeeze(1), self.popularity(relation)[nodes[place[1]] - first_target]
+        )
 
     def as_source(self, relation: int, vectors: Tensor) -> Tensor:
         """Unit rows that point where the relation's matrix takes the vectors' trained columns."""
@@ -211,7 +223,8 @@ class RFRL(WalkModel):
 
     @staticmethod
     def link_logit(cosine: Tensor, popularity: Tensor) -> Tensor:
-        return _SHARPNESS * cosine + popularity
+        """A close match counts double: it is evidence of a link, where a poor one says little."""
+        return _SHARPNESS * cosine * (1 + cosine.relu()) + popularity
 
     def _in_degree(self, relation: int) -> Tensor:
         if relation not in self._in_degrees:
@@ -245,12 +258,22 @@ class RFRL(WalkModel):
         return split_by_type(vectors, graph.schema)
 
     def _readout(self) -> Tensor:
-        z = self.discriminators.project(self.embedding, self.schema.offsets.tolist())
-        if hops := self.options["smoothing_hops"]:
-            z = hop_average(centre_types_(z, self.schema, self.is_isolated), step_matrix(self.steps), hops)
-            z = centre_types_(z, self.schema, self.is_isolated)
-        else:
-            z = z.masked_fill_(self.is_isolated.unsqueeze(1), 0)
+        hops, isolated = self.options["smoothing_hops"], self.is_isolated
+        step = step_matrix(self.steps) if hops else None
+
+        def columns(projection: Tensor) -> Tensor:
+            f = grouped_matmul(self.embedding, projection, self.schema.offsets.tolist())
+            if step is None:
+                return f.masked_fill_(isolated.unsqueeze(1), 0)
+            smooth = hop_average(centre_types_(f, self.schema, isolated), step, hops)
+            return centre_types_(smooth, self.schema, isolated)
+
+        # Columns do not interact, so a large table is smoothed in strips, with smaller copies.
+        z = torch.empty_like(self.embedding)
+        width = z.size(1) if z.numel() < _LARGE_TABLE else max(z.size(1) // 4, 16)
+        for first in range(0, z.size(1), width):
+            strip = slice(first, first + width)
+            z[:, strip] = columns(self.discriminators.type_projection[:, :, strip])
         return z if self.features is None else self._joined(z, self.features.vectors)
 
     @staticmethod
@@ -264,6 +287,13 @@ class RFRL(WalkModel):
 
     def _readout_parameters(self) -> list[Tensor]:
         return [self.embedding, self.discriminators.type_projection]
+
+    def embeddings(self) -> dict[str, Tensor]:
+        if self.stored_vectors is not None or self.embedding.numel() < _LARGE_TABLE:
+            return super().embeddings()
+        # Handing the readout over saves a third copy of a large table.
+        vectors, self._readout_cache = self.all_vectors(), ReadoutCache()
+        return split_by_type(vectors, self.schema)
 
     def all_vectors(self) -> Tensor:
         """The kept readout itself: no copy, no gradient, and not to be changed."""

@@ -88,7 +88,9 @@ class SGDBatches:
 
         depth = np.diff(tree.ptr)[target]
         target_of_turn = np.arange(len(target), dtype=np.int32).repeat(depth)
-        turn = np.arange(len(target_of_turn)) + (tree.ptr[target] - depth.cumsum() + depth).repeat(depth)
+        turn = np.arange(len(target_of_turn)) + (tree.ptr[target] - depth.cumsum() + depth).repeat(
+            depth
+        )
         return SGDBatch(
             torch.from_numpy(node),
             torch.from_numpy(target),
@@ -126,6 +128,8 @@ class SGDSolver(torch.nn.Module):
         fork = batch.fork.to(z.device)
         context = sparse_matmul(batch.context, self.pattern_vectors)
         logits = gather_dot(z, self.node_output, batch.node_of_turn.to(z.device), fork)
-        logits = logits + gather_dot(context, self.context_output, batch.target_of_turn.to(z.device), fork)
+        logits = logits + gather_dot(
+            context, self.context_output, batch.target_of_turn.to(z.device), fork
+        )
         logits = logits.squeeze(1) + self.output_bias.index_select(0, fork.squeeze(1))
         return -F.logsigmoid(batch.sign.to(logits) * logits).sum() / max(len(batch.target), 1)

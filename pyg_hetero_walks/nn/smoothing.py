@@ -8,9 +8,8 @@ from ..graph import Schema
 from ..sampler.transitions import Steps
 from .ops import SparseRows, sparse_matmul
 
-_START_ROUNDS = 8
+_START_ROUNDS = 12
 _HOPS_PER_ROUND = 4
-_TAIL = 0
 _RIDGE = 1e-3
 _ROWS_PER_CHUNK = 2**14
 
@@ -45,14 +44,12 @@ def spectral_start_(x: Tensor, step: SparseRows, schema: Schema, isolated: Tenso
     This is subspace iteration. It finds in a few passes over the edges the broad layout that
     pairs from short windows take many epochs to agree on.
     """
-    for round_ in range(_START_ROUNDS):
+    for _ in range(_START_ROUNDS):
         centre_types_(x, schema, isolated)
         for _ in range(_HOPS_PER_ROUND):
             x += sparse_matmul(step, x)
         F.normalize(centre_types_(x, schema, isolated), out=x)
         _whiten_(x)
-    for _ in range(_TAIL):
-        x += sparse_matmul(step, x)
     return F.normalize(x, out=x)
 
 

@@ -23,6 +23,8 @@ def top_right_singular_vectors(
             basis = torch.linalg.qr(sparse_matmul(matrix, image, num_columns)).Q
     image = sparse_matmul(matrix, basis).double()
     energy, rotation = torch.linalg.eigh(image.t() @ image)
-    strongest = energy.argsort(descending=True)[: min(rank, int((energy > 1e-10 * energy[-1]).sum()))]
+    strongest = energy.argsort(descending=True)[
+        : min(rank, int((energy > 1e-10 * energy[-1]).sum()))
+    ]
     vectors = basis @ rotation[:, strongest].float()
     return vectors * vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from tqdm.auto import tqdm
 
+from ..kernels.threads import map_ahead
+from .distributed import Ranks
 from .storage import FilePath, read_model_file, write_model_file
 
 if TYPE_CHECKING:
@@ -44,77 +46,101 @@ def deferred_interrupt() -> Iterator[list[int]]:
         raise KeyboardInterrupt
 
 
-class Checkpoint:
-    """A model file that also says which run it belongs to and how far that has come."""
+class FitOptions(NamedTuple):
+    progress: bool
+    checkpoint: FilePath | None
+    checkpoint_seconds: float
+    ranks: Ranks
 
-    def __init__(self, path: FilePath, model: "WalkModel", **run: int) -> None:
-        self.path, self.model = path, model
-        self.run = {
+
+class Run:
+    """One call of `fit`. Its checkpoint is a model file that also says how far the run has come.
+
+    Attributes:
+        resumed: The progress that was stored beside the weights, if the checkpoint existed.
+    """
+
+    def __init__(self, model: "WalkModel", options: FitOptions, **plan: int) -> None:
+        self.model, self.path, self.ranks = model, options.checkpoint, options.ranks
+        self.shows_progress = options.progress and self.ranks.rank == 0
+        self.resumed: dict[str, Any] | None = None
+        if self.path is None and self.ranks.size == 1:
+            return
+        self.identity = {
             "model": type(model).__name__,
             "graph checksum": model.graph.checksum(),
+            "number of ranks": self.ranks.size,
             **model.options,
-            **run,
+            **plan,
         }
-        if not Path(path).resolve().parent.is_dir():
-            raise ValueError(f"The folder of the checkpoint {path} does not exist")
+        if self.path is not None:
+            self._resume(Path(self.path))
+        step = (self.resumed or {}).get("step")
+        self.ranks.require_agreement(self.identity | {"random key": model._key, "checkpoint": step})
+        self.ranks.copy_from_first(model.parameters())
 
-    def resume(self) -> dict[str, Any] | None:
-        """Loads the stored weights, if there are any, and returns the progress beside them."""
-        if not Path(self.path).exists():
-            return None
-        content = read_model_file(self.path)
+    def _resume(self, path: Path) -> None:
+        if not path.resolve().parent.is_dir():
+            raise ValueError(f"The folder of the checkpoint {path} does not exist")
+        if not path.exists():
+            return
+        content = read_model_file(path)
         if "run" not in content:
-            raise ValueError(f"{self.path} is a saved model, not a checkpoint. Choose another path")
-        for name, value in self.run.items():
+            raise ValueError(f"{path} is a saved model, not a checkpoint. Choose another path")
+        for name, value in self.identity.items():
             if content["run"].get(name) != value:
                 raise ValueError(
-                    f"The checkpoint {self.path} is of a run whose {name} is "
+                    f"The checkpoint {path} is of a run whose {name} is "
                     f"{content['run'].get(name)!r}, not {value!r}. Repeat that run's arguments, "
                     "or choose another path"
                 )
         self.model.load_state_dict(content["state"])
-        return content["progress"]
+        self.resumed = content["progress"]
 
-    def write(self, **progress: Any) -> None:
-        content = self.model.file_content()
-        write_model_file(self.path, content | {"run": self.run, "progress": progress})
+    def write_checkpoint(self, **progress: Any) -> None:
+        if self.path is not None and self.ranks.rank == 0:
+            content = self.model.file_content()
+            write_model_file(self.path, content | {"run": self.identity, "progress": progress})
 
 
-def train(
-    model: "WalkModel",
-    jobs: "EpochJobs",
-    epochs: int,
-    progress: bool,
-    path: FilePath | None = None,
-    checkpoint_seconds: float = 0,
-) -> None:
+def train(model: "WalkModel", jobs: "EpochJobs", epochs: int, options: FitOptions) -> None:
+    run, ranks = Run(model, options, epochs=epochs, batches=len(jobs)), options.ranks
     optimizer = model.optimizer()
     step, first_epoch, num_steps = 0, model._epochs_drawn, epochs * len(jobs)
-    checkpoint = None if path is None else Checkpoint(path, model, epochs=epochs, batches=len(jobs))
-    if checkpoint is not None and (stored := checkpoint.resume()) is not None:
-        optimizer.load_state_dict(stored["optimizer"])
-        step, first_epoch = stored["step"], stored["first_epoch"]
+    if run.resumed is not None:
+        optimizer.load_state_dict(run.resumed["optimizer"])
+        step, first_epoch = run.resumed["step"], run.resumed["first_epoch"]
     epochs_done, steps_into_epoch = divmod(step, len(jobs))
     model._epochs_drawn = first_epoch + epochs_done
-    remaining = islice(chain.from_iterable(repeat(jobs, epochs - epochs_done)), steps_into_epoch, None)
+    remaining = islice(
+        chain.from_iterable(repeat(jobs, epochs - epochs_done)), steps_into_epoch, None
+    )
+    sample = model._batches().__getitem__
+    own_jobs = (job.share(ranks.rank, ranks.size) for job in remaining)
+    batches = map(sample, own_jobs) if model.embedding.is_cpu else map_ahead(sample, own_jobs)
 
-    batches, last_write = model._batches(), time.monotonic()
+    last_write = time.monotonic()
     with (
         deferred_interrupt() as interrupted,
-        progress_bar(model, num_steps, "batch", progress, step) as bar,
+        progress_bar(model, num_steps, "batch", run.shows_progress, step) as bar,
         torch.enable_grad(),
     ):
-        for job in remaining:
-            batch = batches[job]
+        for batch in batches:
             optimizer.zero_grad()
             model.loss(batch).backward()
+            ranks.average_gradients(model.parameters(), model.embedding)
             optimizer.step()
             step += 1
             bar.update()
-            is_due = time.monotonic() - last_write >= checkpoint_seconds or step == num_steps
             stop = bool(interrupted)
-            if checkpoint is not None and (is_due or stop):
-                checkpoint.write(optimizer=optimizer.state_dict(), step=step, first_epoch=first_epoch)
+            if (
+                stop
+                or step == num_steps
+                or time.monotonic() - last_write >= options.checkpoint_seconds
+            ):
+                run.write_checkpoint(
+                    optimizer=optimizer.state_dict(), step=step, first_epoch=first_epoch
+                )
                 last_write = time.monotonic()
             if stop:
                 break

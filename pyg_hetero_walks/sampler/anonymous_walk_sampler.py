@@ -88,7 +88,11 @@ class AnonymousWalkSampler:
         edge_types = schema.edge_types if check_flag("use_relations", use_relations) else None
         self._graph_lexicon = Lexicon(kind, walk_length, schema.node_types, edge_types)
         self._frozen = lexicon is not None
-        self.lexicon = self._graph_lexicon if lexicon is None else self._graph_lexicon.require_same_form(lexicon)
+        self.lexicon = (
+            self._graph_lexicon
+            if lexicon is None
+            else self._graph_lexicon.require_same_form(lexicon)
+        )
         self._type_of_node = np.repeat(
             np.arange(-1, len(schema.node_types), dtype=np.int16), (1, *schema.num_nodes)
         )

@@ -84,7 +84,9 @@ class Steps(NamedTuple):
         if len(self.col) and (len(self.weight) or self.bias_strength):
             probability, alias = self.probabilities(), np.empty((len(self.col), 2), np.int32)
             self._for_rows(
-                lambda rows: build_alias_table(rows, probability, np.empty(np.diff(rows).max()), alias)
+                lambda rows: build_alias_table(
+                    rows, probability, np.empty(np.diff(rows).max()), alias
+                )
             )
         return Transitions(self.rowptr, self.col, self.relation, alias, row_shift)
 

@@ -207,7 +207,9 @@ class TypeAwareBiasedSampler:
         sign = np.where(np.concatenate(is_negative), is_link - 1, 1).astype(np.int8)
         return Pairs(np.cumsum([0, *sizes]), anchor, other[:, None], sign[:, None])
 
-    def _by_name(self, pairs: Pairs, walks: WalkBatch, names: tuple[Any, ...]) -> dict[Any, Samples]:
+    def _by_name(
+        self, pairs: Pairs, walks: WalkBatch, names: tuple[Any, ...]
+    ) -> dict[Any, Samples]:
         def select(rows: slice, sign: int) -> Tensor:
             row, column = np.nonzero(pairs.sign[rows] == sign)
             ends = np.stack([pairs.anchor[rows][row], pairs.other[rows][row, column]])

@@ -71,7 +71,9 @@ class WalkNeighborSampler(BaseSampler):
         for node_type, count in self.num_nodes.items():
             backwards[node_type].num_nodes = count
         for edge_type, edges in stored.items():
-            backwards[edge_type[::-1]].edge_index = torch.from_numpy(np.stack([edges.target, edges.source]))
+            backwards[edge_type[::-1]].edge_index = torch.from_numpy(
+                np.stack([edges.target, edges.source])
+            )
             if edges.weight is not None:
                 backwards[edge_type[::-1]].weight = torch.from_numpy(edges.weight)
         if isinstance(bias, Mapping):
@@ -93,7 +95,9 @@ class WalkNeighborSampler(BaseSampler):
         out.metadata = (index.input_id, index.time)
         return out
 
-    def sample_from_edges(self, index: EdgeSamplerInput, neg_sampling: NegativeSampling | None = None) -> Any:
+    def sample_from_edges(
+        self, index: EdgeSamplerInput, neg_sampling: NegativeSampling | None = None
+    ) -> Any:
         _refuse_time(index.time)
         num_nodes = self.num_nodes if self.is_hetero else self.num_nodes[DATA_NODE_TYPE]
         return edge_sample(index, self.sample, num_nodes, disjoint=False, neg_sampling=neg_sampling)
@@ -148,11 +152,15 @@ class WalkNeighborSampler(BaseSampler):
             num_edges[edge_type] = per_hop(hop[ends[1]], walker.walk_length)
 
         nodes = {name: torch.from_numpy(local[own]) for name, own in members.items()}
-        num_nodes = {name: per_hop(hop[own], walker.walk_length + 1) for name, own in members.items()}
+        num_nodes = {
+            name: per_hop(hop[own], walker.walk_length + 1) for name, own in members.items()
+        }
         if self.is_hetero:
             return HeteroSamplerOutput(nodes, row, col, edge, None, num_nodes, num_edges)
         e: EdgeType = DATA_EDGE_TYPE
-        return SamplerOutput(nodes[e[0]], row[e], col[e], edge[e], None, num_nodes[e[0]], num_edges[e])
+        return SamplerOutput(
+            nodes[e[0]], row[e], col[e], edge[e], None, num_nodes[e[0]], num_edges[e]
+        )
 
     def __repr__(self) -> str:
         return (
@@ -163,4 +171,6 @@ class WalkNeighborSampler(BaseSampler):
 
 def _refuse_time(time: Any) -> None:
     if time is not None:
-        raise ValueError("Walks do not respect time, so they would leak the future. Use NeighborLoader")
+        raise ValueError(
+            "Walks do not respect time, so they would leak the future. Use NeighborLoader"
+        )

@@ -62,7 +62,9 @@ class NodeIds(dict[str, list[str]]):
         wanted = [str(i).strip() for i in ([ids] if isinstance(ids, str | int) else ids)]
         rows = pc.index_in(pa.array(wanted, pa.string()), pa.array(self[node_type], pa.string()))
         if rows.null_count:
-            raise ValueError(f"There is no {node_type} with the id {wanted[rows.to_pylist().index(None)]!r}")
+            raise ValueError(
+                f"There is no {node_type} with the id {wanted[rows.to_pylist().index(None)]!r}"
+            )
         return torch.tensor(rows.to_numpy(), dtype=torch.long)
 
 
@@ -85,7 +87,9 @@ def from_tables(
     """
     if not isinstance(edges, Mapping) or not edges:
         raise ValueError("'edges' must be a dict such as {('user', 'buys', 'item'): 'buys.csv'}")
-    mentions: dict[str, list[pa.Array]] = {t: [pa.array(known, pa.large_string())] for t, known in (ids or {}).items()}
+    mentions: dict[str, list[pa.Array]] = {
+        t: [pa.array(known, pa.large_string())] for t, known in (ids or {}).items()
+    }
 
     def mention(node_type: str, values: pa.Array) -> tuple[str, int]:
         mentions.setdefault(node_type, []).append(values)
@@ -96,7 +100,9 @@ def from_tables(
     ends, weights = {}, {}
     for edge_type, table in edges.items():
         *columns, weights[edge_type] = _read_edges(edge_type, table)
-        ends[edge_type] = [mention(t, values) for t, values in zip(edge_type[::2], columns, strict=True)]
+        ends[edge_type] = [
+            mention(t, values) for t, values in zip(edge_type[::2], columns, strict=True)
+        ]
 
     data, node_ids, rows = HeteroData(), NodeIds(), {}
     for node_type, parts in mentions.items():
@@ -104,7 +110,9 @@ def from_tables(
         node_ids[node_type] = encoded.dictionary.to_pylist()
         data[node_type].num_nodes = len(encoded.dictionary)
         numbers = torch.from_numpy(encoded.indices.to_numpy().astype(np.int64))
-        rows |= {(node_type, i): part for i, part in enumerate(numbers.split(list(map(len, parts))))}
+        rows |= {
+            (node_type, i): part for i, part in enumerate(numbers.split(list(map(len, parts))))
+        }
     for edge_type, places in ends.items():
         data[edge_type].edge_index = torch.stack([rows[place] for place in places])
         if weights[edge_type] is not None:
@@ -112,9 +120,13 @@ def from_tables(
     for node_type, (_, labels, features) in node_tables.items():
         store, own = data[node_type], rows[described[node_type]]
         if labels is not None:
-            classes = node_ids.classes[node_type] = sorted(set(labels.unique().to_pylist()) - {""}, key=_label_order)
+            classes = node_ids.classes[node_type] = sorted(
+                set(labels.unique().to_pylist()) - {""}, key=_label_order
+            )
             y = pc.index_in(labels, pa.array(classes, pa.large_string())).fill_null(-1)
-            store.y = torch.full((store.num_nodes,), -1).index_put_((own,), torch.tensor(y.to_numpy()).long())
+            store.y = torch.full((store.num_nodes,), -1).index_put_(
+                (own,), torch.tensor(y.to_numpy()).long()
+            )
         if features:
             store.x = torch.zeros(store.num_nodes, len(features))
             store.x[own] = torch.from_numpy(np.stack(features, axis=1))
@@ -128,14 +140,18 @@ def _names_for(node_type: str) -> tuple[str, ...]:
 def open_edge_table(spec: EdgeTable, node_types: Sequence[str] = ()) -> tuple[Source, list[int]]:
     """The table, and the columns of its two ends."""
     chosen = (spec.source, spec.target)
-    expected = [simplified(c) for c in chosen if isinstance(c, str)] or [n for t in node_types for n in _names_for(t)]
+    expected = [simplified(c) for c in chosen if isinstance(c, str)] or [
+        n for t in node_types for n in _names_for(t)
+    ]
     source = spec.table
     if not isinstance(source, Source):
         source = Source(source, f"The table of {' -> '.join(node_types)}", expected)
     columns = [None if column is None else source.column(column) for column in chosen]
     if len(set(node_types)) == 2:
         named = [source.find(*_names_for(t)) for t in node_types]
-        columns = [n if c is None and n not in columns else c for c, n in zip(columns, named, strict=True)]
+        columns = [
+            n if c is None and n not in columns else c for c, n in zip(columns, named, strict=True)
+        ]
     weight = source.find("weight") if spec.weight is None else source.column(spec.weight)
     unused = [i for i in source.named_columns() if i not in (*columns, weight)]
     if len(unused) < columns.count(None):
@@ -147,12 +163,20 @@ def open_edge_table(spec: EdgeTable, node_types: Sequence[str] = ()) -> tuple[So
 
 
 def _read_edges(edge_type: EdgeType, table: Any) -> tuple[pa.Array, pa.Array, np.ndarray | None]:
-    if not (isinstance(edge_type, tuple) and len(edge_type) == 3 and all(isinstance(n, str) for n in edge_type)):
+    if not (
+        isinstance(edge_type, tuple)
+        and len(edge_type) == 3
+        and all(isinstance(n, str) for n in edge_type)
+    ):
         raise ValueError(f"The key {edge_type!r} must be (source type, relation, target type)")
     spec = table if isinstance(table, EdgeTable) else EdgeTable(table)
     source, (first, second) = open_edge_table(spec, edge_type[::2])
     weight = source.find("weight") if spec.weight is None else source.column(spec.weight)
-    return source.ids(first), source.ids(second), None if weight is None else source.numbers(weight, 0)
+    return (
+        source.ids(first),
+        source.ids(second),
+        None if weight is None else source.numbers(weight, 0),
+    )
 
 
 def _read_nodes(node_type: str, table: Any) -> tuple[pa.Array, pa.Array | None, list[np.ndarray]]:
@@ -163,7 +187,9 @@ def _read_nodes(node_type: str, table: Any) -> tuple[pa.Array, pa.Array | None, 
     source = Source(spec.table, f"The table of {node_type}", expected)
     if not source.named_columns():
         raise ValueError(f"{source.name} has no columns")
-    id_column = source.find(*_names_for(node_type), "id") if spec.id is None else source.column(spec.id)
+    id_column = (
+        source.find(*_names_for(node_type), "id") if spec.id is None else source.column(spec.id)
+    )
     id_column = source.named_columns()[0] if id_column is None else id_column
     if spec is table:
         label = None if spec.label is None else source.column(spec.label)

@@ -85,7 +85,10 @@ class DelimitedFile:
         rows = [r for r in sample if sum(map(bool, r.cells)) >= min(width, 2)] or sample
         for record in rows[:10]:
             names = set(map(simplified, record.cells))
-            if len(record.cells) == width and len(names.intersection(expected)) >= min(len(expected), width, 2) > 0:
+            if (
+                len(record.cells) == width
+                and len(names.intersection(expected)) >= min(len(expected), width, 2) > 0
+            ):
                 self._refuse_rows_above(record, rows)
                 return record
 
@@ -111,7 +114,14 @@ class DelimitedFile:
         return first
 
     def _refuse_rows_above(self, header: Record, rows: list[Record]) -> None:
-        if len(above := [r for r in rows if r.line < header.line and len(r.cells) == len(header.cells)]) > 1:
+        if (
+            len(
+                above := [
+                    r for r in rows if r.line < header.line and len(r.cells) == len(header.cells)
+                ]
+            )
+            > 1
+        ):
             raise ValueError(
                 f"{self.path}, line {above[0].line} looks like data, but the header is on line "
                 f"{header.line}. Move the header to the top"
@@ -129,8 +139,14 @@ class DelimitedFile:
         try:
             return pyarrow.csv.read_csv(
                 self.path,
-                pyarrow.csv.ReadOptions(skip_rows=self.header.last_line, column_names=names, use_threads=False),
-                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_ragged_row),
+                pyarrow.csv.ReadOptions(
+                    skip_rows=self.header.last_line, column_names=names, use_threads=False
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=True,
+                    invalid_row_handler=on_ragged_row,
+                ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             ).columns
         except pa.ArrowInvalid as error:

@@ -30,7 +30,9 @@ def _result_files(folder: Path) -> dict[str, Path]:
     files = {}
     for path in sorted(folder.glob("*.parquet")):
         try:
-            node_type = (pyarrow.parquet.read_schema(path).metadata or {}).get(_TYPE_KEY, b"").decode()
+            node_type = (
+                (pyarrow.parquet.read_schema(path).metadata or {}).get(_TYPE_KEY, b"").decode()
+            )
         except (pa.ArrowInvalid, OSError):
             continue
         # A renamed copy is the user's own file.
@@ -44,7 +46,9 @@ def check_destination(folder: FilePath, overwrite: bool) -> None:
     if path.exists() and not path.is_dir():
         raise ValueError(f"{path} is a file. Choose a folder for the results")
     if not overwrite and path.exists() and any(path.iterdir()):
-        raise ValueError(f"{path} is not empty. Choose another folder, or ask to overwrite (--overwrite)")
+        raise ValueError(
+            f"{path} is not empty. Choose another folder, or ask to overwrite (--overwrite)"
+        )
 
 
 def write_embeddings(
@@ -65,12 +69,19 @@ def write_embeddings(
         raise ValueError(f"Two of the types {list(ids)} differ only in letter case. Rename one")
     path = Path(folder).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path if path.exists() else path.parent) as scratch:
+    with tempfile.TemporaryDirectory(
+        prefix=".partial-", dir=path if path.exists() else path.parent
+    ) as scratch:
         for node_type, names in ids.items():
             vectors = checked_vectors(embeddings, node_type, len(names)).cpu()
             column = pa.FixedSizeListArray.from_arrays(vectors.reshape(-1).numpy(), vectors.size(1))
-            table = pa.table({"id": pa.array(names, pa.string()), "embedding": column}, metadata={_TYPE_KEY: node_type})
-            pyarrow.parquet.write_table(table, Path(scratch, file_name(node_type)), use_dictionary=False)
+            table = pa.table(
+                {"id": pa.array(names, pa.string()), "embedding": column},
+                metadata={_TYPE_KEY: node_type},
+            )
+            pyarrow.parquet.write_table(
+                table, Path(scratch, file_name(node_type)), use_dictionary=False
+            )
         if model is not None:
             model.save(Path(scratch, MODEL_FILE))
 
@@ -83,7 +94,9 @@ def write_embeddings(
             file.unlink()
 
 
-def read_embeddings(folder: FilePath, node_types: Sequence[str] | None = None) -> tuple[dict[str, Tensor], NodeIds]:
+def read_embeddings(
+    folder: FilePath, node_types: Sequence[str] | None = None
+) -> tuple[dict[str, Tensor], NodeIds]:
     """The vectors and ids of some or all node types of a result folder."""
     files = _result_files(Path(folder))
     if not files:
@@ -94,6 +107,8 @@ def read_embeddings(folder: FilePath, node_types: Sequence[str] | None = None) -
             raise ValueError(f"{folder} has no node type {node_type!r}. Use one of {list(files)}")
         table = pyarrow.parquet.ParquetFile(files[node_type]).read()
         column = table["embedding"].combine_chunks()
-        embeddings[node_type] = torch.tensor(column.flatten().to_numpy()).view(-1, column.type.list_size)
+        embeddings[node_type] = torch.tensor(column.flatten().to_numpy()).view(
+            -1, column.type.list_size
+        )
         ids[node_type] = table["id"].to_pylist()
     return embeddings, ids

@@ -37,7 +37,10 @@ class Source:
                 table = _read_parquet(path)
             else:
                 self._file = DelimitedFile(path, expected)
-                self.headers, self._columns = self._file.header.cells, _without_blank_rows(self._file.read())
+                self.headers, self._columns = (
+                    self._file.header.cells,
+                    _without_blank_rows(self._file.read()),
+                )
                 return
         if isinstance(table, Mapping) or hasattr(table, "iloc"):
             columns = list(table.items())
@@ -45,8 +48,13 @@ class Source:
             arrow = pa.table(table)
             columns = list(zip(arrow.column_names, arrow.columns, strict=True))
         else:
-            raise ValueError(f"{self.name} must be a path or a DataFrame, not {type(table).__name__}")
-        self.headers, self._columns = [str(name) for name, _ in columns], [values for _, values in columns]
+            raise ValueError(
+                f"{self.name} must be a path or a DataFrame, not {type(table).__name__}"
+            )
+        self.headers, self._columns = (
+            [str(name) for name, _ in columns],
+            [values for _, values in columns],
+        )
         if len(set(map(len, self._columns))) > 1:
             raise ValueError(f"The columns of {self.name} differ in length")
 
@@ -57,7 +65,9 @@ class Source:
     def find(self, *names: str) -> int | None:
         """The column that has the first of these names, whatever its letter case and spaces."""
         for name in names:
-            matches = [i for i, header in enumerate(self.headers) if simplified(header) == simplified(name)]
+            matches = [
+                i for i, header in enumerate(self.headers) if simplified(header) == simplified(name)
+            ]
             if matches:
                 return matches[0] if len(matches) == 1 else None
         return None
@@ -65,13 +75,17 @@ class Source:
     def column(self, column: Column) -> int:
         found = column if isinstance(column, int) else self.find(column)
         if found is None or not 0 <= found < len(self.headers):
-            raise ValueError(f"{self.name} has no single column {column!r}. Its columns are {self.headers}")
+            raise ValueError(
+                f"{self.name} has no single column {column!r}. Its columns are {self.headers}"
+            )
         return found
 
     def fail(self, row: int, problem: str) -> NoReturn:
         if self._file is None:
             raise ValueError(f"{self.name}, row {row + 1} (position {row}): {problem}")
-        raise ValueError(f"{self.name}, line {next(islice(self._file.rows(), row, None)).line}: {problem}")
+        raise ValueError(
+            f"{self.name}, line {next(islice(self._file.rows(), row, None)).line}: {problem}"
+        )
 
     def text(self, column: int) -> pa.Array:
         """Trimmed, with "" for a missing value. A whole number has no decimal point."""
@@ -80,14 +94,18 @@ class Source:
             numbers = values.to_numpy(zero_copy_only=False)
             is_inexact = np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
             if is_inexact.any():
-                problem = f"{self.headers[column]!r} holds a float too large to be exact. Read it as text"
+                problem = (
+                    f"{self.headers[column]!r} holds a float too large to be exact. Read it as text"
+                )
                 self.fail(int(is_inexact.argmax()), problem)
             whole = pa.array(np.nan_to_num(numbers).astype(np.int64), mask=np.isnan(numbers))
             values = pc.if_else(numbers % 1 > 0, values.cast(pa.string()), whole.cast(pa.string()))
         try:
             return pc.utf8_trim_whitespace(values.cast(pa.large_string())).fill_null("")
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            raise ValueError(f"{self.name}: {self.headers[column]!r} holds {values.type}, not text") from error
+            raise ValueError(
+                f"{self.name}: {self.headers[column]!r} holds {values.type}, not text"
+            ) from error
 
     def ids(self, column: int) -> pa.Array:
         ids = self.text(column)
@@ -144,7 +162,9 @@ def _is_missing(value: Any) -> bool:
 
 
 def _without_blank_rows(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
-    filled = reduce(pc.or_, (pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in columns))
+    filled = reduce(
+        pc.or_, (pc.not_equal(pc.utf8_trim_whitespace(column), "") for column in columns)
+    )
     return [column.filter(filled) for column in columns]
 
 

@@ -77,7 +77,11 @@ class AddAnonymousWalkPE(WalkTransform):
             return sparse_matmul(root_frequencies(counts, sampler), torch.from_numpy(signs)).numpy()
 
         key = key_from_torch() if self.seed is None else derive_key(self.seed)
-        encoding = fill_rows(np.empty(shape, np.float32), sampler.stream(np.arange(shape[0]), project, key))
+        encoding = fill_rows(
+            np.empty(shape, np.float32), sampler.stream(np.arange(shape[0]), project, key)
+        )
         encoding[sampler.walker.steps.isolated()] = 0
-        store_by_type(data, graph.schema, self.attr_name, torch.from_numpy(encoding).to(graph.device))
+        store_by_type(
+            data, graph.schema, self.attr_name, torch.from_numpy(encoding).to(graph.device)
+        )
         return data

@@ -41,7 +41,9 @@ class AddEmbeddings(Transform):
                 model = MODELS[check_choice("model", str(model).lower(), MODELS)]
             known = list(inspect.signature(model).parameters)[1:]
             if unknown := [name for name in options if name not in known]:
-                raise ValueError(f"{model.__name__} has no option {unknown[0]!r}. Use one of {known}")
+                raise ValueError(
+                    f"{model.__name__} has no option {unknown[0]!r}. Use one of {known}"
+                )
         self.model, self.options, self.progress = model, options, progress
         self.attr_name = check_attr_name(attr_name, allow_none=True)
         self.epochs = optional_int("epochs", epochs)

@@ -70,7 +70,9 @@ class AddTypeAwareWalks(WalkTransform):
             ("_relation", type_codes(schema.edge_types).take(relation)),
         ):
             shaped = values.reshape(len(starts), self.walks_per_node, self.walk_length + 1)
-            store_by_type(data, schema, self.attr_name + suffix, torch.from_numpy(shaped).to(graph.device))
+            store_by_type(
+                data, schema, self.attr_name + suffix, torch.from_numpy(shaped).to(graph.device)
+            )
         return data
 
 
@@ -92,7 +94,9 @@ class ResolvedWalks(NamedTuple):
     edge_types: list[EdgeType]
 
 
-def resolve_walks(data: Graph, node_type: str | None = None, attr_name: str = "walk") -> ResolvedWalks:
+def resolve_walks(
+    data: Graph, node_type: str | None = None, attr_name: str = "walk"
+) -> ResolvedWalks:
     """The walks of `AddTypeAwareWalks` in the ids of `data`, which may since have been batched,
     cut with `subgraph()`, or sampled by a loader."""
     num_nodes, stores = read_num_nodes(data), node_stores(data)
@@ -122,7 +126,8 @@ def resolve_walks(data: Graph, node_type: str | None = None, attr_name: str = "w
     stored = list(edge_stores(data))
     edge_types = list(dict.fromkeys([*stored, *map(reversed_name, stored)]))
     node_codes, edge_codes = (
-        torch.from_numpy(type_codes(names)[:-1]).to(keys.device) for names in (schema.node_types, edge_types)
+        torch.from_numpy(type_codes(names)[:-1]).to(keys.device)
+        for names in (schema.node_types, edge_types)
     )
     return ResolvedWalks(
         node,

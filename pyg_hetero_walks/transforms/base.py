@@ -29,14 +29,19 @@ class Transform(BaseTransform):
 class WalkTransform(Transform):
     """A graph without edges is ordinary input here, since a dataset of many may hold one."""
 
-    def __init__(self, weight_attr: str | None, directed: bool, rev_edge_types: ReverseEdgeTypes) -> None:
+    def __init__(
+        self, weight_attr: str | None, directed: bool, rev_edge_types: ReverseEdgeTypes
+    ) -> None:
         self.weight_attr = weight_attr
         self.directed = check_flag("directed", directed)
         self.rev_edge_types = rev_edge_types
 
     def read(self, data: Graph) -> TypedGraph:
         return TypedGraph(
-            data, weight_attr=self.weight_attr, directed=self.directed, rev_edge_types=self.rev_edge_types
+            data,
+            weight_attr=self.weight_attr,
+            directed=self.directed,
+            rev_edge_types=self.rev_edge_types,
         )
 
 
@@ -44,7 +49,9 @@ def check_attr_name(name: Any, allow_none: bool = False) -> Any:
     if name is None and allow_none:
         return None
     if not isinstance(name, str) or not name or name.startswith("_"):
-        raise ValueError(f"'attr_name' must be a name that does not start with '_', but got {name!r}")
+        raise ValueError(
+            f"'attr_name' must be a name that does not start with '_', but got {name!r}"
+        )
     if "index" in name or "batch" in name:
         raise ValueError(
             f"PyG's Batch adds offsets to an attribute named like {name!r}. Choose an 'attr_name' "

@@ -48,7 +48,9 @@ class PerturbEdges(Transform):
         if isinstance(data, Batch):
             raise ValueError("PerturbEdges would link a Batch's graphs. Apply it before batching")
         links, rng = Links(data), np.random.default_rng(self._keys.next())
-        relations = map(links.relation, links.originals() if self.edge_types is None else self.edge_types)
+        relations = map(
+            links.relation, links.originals() if self.edge_types is None else self.edge_types
+        )
         for relation in {frozenset(r.copies): r for r in relations}.values():
             keys = relation.keys
             removed = rng.choice(keys, round(self.remove * len(keys)), replace=False)

@@ -1,0 +1,1 @@
+"""Benchmark scripts. Run them from the checkout, as `python -m benchmarks.walks`."""

@@ -1,0 +1,164 @@
+"""Every embedding method behind one call."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import HeteroData
+
+from pyg_hetero_walks.datasets import planted_graph
+from pyg_hetero_walks.graph import EdgeType, TypedGraph
+from pyg_hetero_walks.nn import CHAWE, HAN, HAWE, HGT, RFRL
+from pyg_hetero_walks.nn.base import split_by_type
+from pyg_hetero_walks.nn.ops import sparse_matmul
+from pyg_hetero_walks.nn.smoothing import step_matrix
+from pyg_hetero_walks.sampler.transitions import free_steps
+
+from . import gensim_peers, pyg_peers
+from .harness import Row, is_quick, measured
+
+
+class Task(NamedTuple):
+    """`row` receives the time and memory. `options` go to our models and the HAWE reference."""
+
+    data: HeteroData
+    labelled: str
+    hidden: EdgeType
+    dim: int
+    seed: int
+    row: Row
+    options: dict[str, Any]
+
+
+class Fitted(NamedTuple):
+    """Without a `scorer`, links are scored by cosine."""
+
+    embeddings: dict[str, Tensor] | None
+    scorer: Callable[[EdgeType, Tensor], Tensor] | None = None
+
+
+def warm_up(model_class: Any, **options: Any) -> None:
+    """Compiles or loads the kernels, which no timing includes."""
+    data = planted_graph(40, 20, 8, seed=0)
+    data["user"].x = torch.rand(40, 3)
+    model_class(data, 8, **options).fit(1, progress=False).embeddings()
+
+
+def ours(model_class: Any, task: Task, **options: Any) -> Fitted:
+    """Timed from the `HeteroData` to every type's vectors."""
+    options |= task.options
+    warm_up(model_class, **options)
+    with measured(task.row):
+        model = model_class(task.data, task.dim, seed=task.seed, **options)
+        embeddings = model.fit(1 if is_quick() else None, progress=False).embeddings()
+    return Fitted(embeddings, getattr(model, "score", None))
+
+
+def round_trips(task: Task, every_relation: bool = False) -> list[EdgeType]:
+    """From the labelled type along the hidden relation and back, or along each relation in turn
+    that nearly all of its nodes have."""
+    graph = TypedGraph(task.data)
+    schema, path = graph.schema, []
+    for i in np.flatnonzero(graph.relation_size):
+        is_hidden = schema.forward[i] == schema.forward[schema.edge_type_id(task.hidden)]
+        is_common = np.mean(graph.in_degree(schema.reverse[i]) > 0) > 0.9
+        if schema.edge_types[i][0] == task.labelled and (
+            is_hidden or (every_relation and is_common)
+        ):
+            path += [schema.edge_types[i], schema.edge_types[schema.reverse[i]]]
+    return path
+
+
+def skip_gram(task: Task, every_relation: bool | None = None) -> Fitted:
+    metapath = None if every_relation is None else round_trips(task, every_relation)
+    return Fitted(gensim_peers.skip_gram(task.data, task.dim, task.seed, task.row, metapath))
+
+
+def reference(kind: str, task: Task) -> Fitted:
+    walk_length = task.options.get("walk_length", 6)
+    return Fitted(
+        gensim_peers.hawe_reference(task.data, task.dim, task.seed, task.row, kind, walk_length)
+    )
+
+
+def pyg_metapath2vec(task: Task) -> Fitted:
+    metapath = round_trips(task)
+    with measured(task.row):
+        return Fitted(pyg_peers.metapath2vec(task.data, task.dim, metapath))
+
+
+def pyg_link_model(fit: Any, task: Task) -> Fitted:
+    with measured(task.row):
+        return Fitted(*fit(task.data, task.dim))
+
+
+def typed_degrees(task: Task) -> Fitted:
+    """The logarithm of the number of neighbours of each type, and its means after 1 and 2 steps."""
+    for row in ({}, task.row):
+        with measured(row):
+            graph = TypedGraph(task.data)
+            step = step_matrix(free_steps(graph))
+            types = torch.from_numpy(graph.schema.type_of(np.arange(graph.schema.total_nodes)))
+            adjacency = step._replace(value=torch.ones_like(step.value))
+            hops = [sparse_matmul(adjacency, torch.nn.functional.one_hot(types).float()).log1p()]
+            for _ in range(2):
+                hops.append(sparse_matmul(step, hops[-1]))
+    return Fitted(split_by_type(torch.cat(hops, dim=1), graph.schema))
+
+
+def graphrole(task: Task, factorize: bool) -> Fitted:
+    """ReFeX's recursive features on a log scale, or RolX's roles from them. Both ignore types."""
+    import networkx
+    from graphrole import RecursiveFeatureExtractor, RoleExtractor
+
+    graph = TypedGraph(task.data)
+    untyped = networkx.empty_graph(graph.schema.total_nodes)
+    sources = np.arange(graph.schema.total_nodes).repeat(np.diff(graph.rowptr))
+    untyped.add_edges_from(zip(sources.tolist(), graph.col.tolist(), strict=True))
+    with measured(task.row):
+        features = RecursiveFeatureExtractor(untyped, aggs=["sum", "mean"]).extract_features()
+        if factorize:
+            roles = RoleExtractor()
+            roles.extract_role_factors(features)
+            features = roles.node_role_factor
+    vectors = torch.tensor(features.sort_index().to_numpy(float)).float().log1p()
+    return Fitted(split_by_type(vectors, graph.schema))
+
+
+def majority(task: Task) -> Fitted:
+    """On constant vectors, a classifier predicts the most frequent class."""
+    with measured(task.row):
+        return Fitted({t: torch.zeros(store.num_nodes, 1) for t, store in task.data.node_items()})
+
+
+def popularity(task: Task) -> Fitted:
+    graph = TypedGraph(task.data)
+    with measured(task.row):
+        degree = torch.from_numpy(graph.in_degree(graph.schema.edge_type_id(task.hidden)))
+    return Fitted(None, lambda _, pairs: degree[pairs[1]])
+
+
+METHODS: dict[str, Callable[[Task], Fitted]] = {
+    "RFRL": partial(ours, RFRL),
+    "HAWE": partial(ours, HAWE),
+    "CHAWE": partial(ours, CHAWE),
+    "HAWE sgd": partial(ours, HAWE, solver="sgd"),
+    "HAN": partial(ours, HAN, use_features=False),
+    "HGT": partial(ours, HGT, use_features=False),
+    "DeepWalk": skip_gram,
+    "metapath2vec": partial(skip_gram, every_relation=False),
+    "metapath2vec, all relations": partial(skip_gram, every_relation=True),
+    "PyG MetaPath2Vec": pyg_metapath2vec,
+    "R-GCN": partial(pyg_link_model, pyg_peers.rgcn),
+    "TransE": partial(pyg_link_model, pyg_peers.transe),
+    "HAWE reference": partial(reference, "haw"),
+    "CHAWE reference": partial(reference, "chaw"),
+    "ReFeX": partial(graphrole, factorize=False),
+    "RolX": partial(graphrole, factorize=True),
+    "typed degrees": typed_degrees,
+    "majority class": majority,
+    "popularity": popularity,
+}

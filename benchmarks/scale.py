@@ -1,0 +1,214 @@
+"""Time and memory of every entry point, on graphs that played no part in choosing defaults."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import torch
+from torch_geometric.data import HeteroData
+from torch_geometric.loader import NodeLoader
+from torch_geometric.transforms import ToUndirected
+
+from pyg_hetero_walks import from_tables, transforms
+from pyg_hetero_walks.evaluation import link_prediction, nearest_nodes, split_links, top_links
+from pyg_hetero_walks.graph import TypedGraph
+from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL
+from pyg_hetero_walks.sampler import TypeAwareBiasedSampler, WalkNeighborSampler
+
+from .graphs import load_graph
+from .harness import Experiment, Row, Run, main, measured
+from .methods import warm_up
+
+MODELS = {"RFRL": RFRL, "HAWE": HAWE, "CHAWE": CHAWE}
+
+
+def fit(run: Run) -> Row:
+    """The setting lists arguments of the model, and `epochs`. It ends with every type's vectors."""
+    options = {
+        name: int(value) for name, value in (item.split("=") for item in run.setting.split())
+    }
+    epochs, data, row = options.pop("epochs", None), load_graph(run.dataset), {}
+    warm_up(MODELS[run.method])
+    with measured(row):
+        vectors = (
+            MODELS[run.method](data, seed=run.seed, **options)
+            .fit(epochs, progress=False)
+            .embeddings()
+        )
+    edges_mb, vectors_mb = (
+        sum(t.nbytes for t in d.values()) / 2**20 for d in (data.edge_index_dict, vectors)
+    )
+    return row | {
+        "edges": data.num_edges,
+        "memory_ratio": (row["peak_mb"] + edges_mb) / (edges_mb + vectors_mb),
+    }
+
+
+def _own_loop(data: HeteroData) -> None:
+    model = RFRL(data, seed=0)
+    optimizer, loader = model.optimizer(), model.loader(batch_size=256, shuffle=True)
+    for _ in range(2):
+        for batch in loader:
+            optimizer.zero_grad()
+            model.loss(batch).backward()
+            optimizer.step()
+    model.embeddings()
+
+
+def _csv_files(data: HeteroData, folder: Path) -> dict[tuple[str, str, str], Path]:
+    files = {edge_type: folder / f"r{i}.csv" for i, edge_type in enumerate(data.edge_types)}
+    for edge_type, path in files.items():
+        pyarrow.csv.write_csv(
+            pa.table(list(data[edge_type].edge_index.contiguous().numpy()), edge_type[::2]), path
+        )
+    return files
+
+
+def _entry_point(name: str, data: HeteroData, folder: Path) -> Callable[[], object]:
+    """Does what precedes the call, and returns the call."""
+    largest = max(data.edge_types, key=lambda edge_type: data[edge_type].num_edges)
+    some = torch.arange(min(1000, data[largest[0]].num_nodes))
+    if hasattr(transforms, name):
+        options = {"remove": 0.1, "add": 0.1} if name == "PerturbEdges" else {}
+        return lambda: getattr(transforms, name)(**options)(data)
+    if name == "NodeLoader":
+        both_ways = ToUndirected()(data)
+        return lambda: list(
+            NodeLoader(
+                both_ways, WalkNeighborSampler(both_ways), (largest[0], some), batch_size=256
+            )
+        )
+    if name == "HAWE.embed":
+        roles = HAWE(data, seed=0).fit(progress=False)
+        return lambda: roles.embed(data)
+    if name in ("from_tables", "hetero-walks embed"):
+        files = _csv_files(data, folder)
+        command = [
+            sys.executable,
+            "-m",
+            "pyg_hetero_walks",
+            "embed",
+            *files.values(),
+            "--overwrite",
+            "--out",
+            folder / "out",
+        ]
+        environment = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+        if name == "from_tables":
+            return lambda: from_tables(files)
+        return lambda: subprocess.run(command, env=environment, check=True, capture_output=True)
+    if name in ("RFRL.embed", "link_prediction", "nearest_nodes", "top_links"):
+        split = split_links(data, largest)
+        model = RFRL(split.train, init="random", seed=0)
+        vectors = model.embeddings()
+        return {
+            "RFRL.embed": lambda: model.embed(data),
+            "link_prediction": lambda: link_prediction(model.score, split, repeats=1),
+            "nearest_nodes": lambda: nearest_nodes(vectors, largest[0], some),
+            "top_links": lambda: top_links(model, largest, some),
+        }[name]
+    return {
+        "TypedGraph": lambda: TypedGraph(data),
+        "TypeAwareBiasedSampler": lambda: TypeAwareBiasedSampler(data).sample(largest[0], some),
+        "split_links": lambda: split_links(data, largest),
+        "RFRL.fit": lambda: RFRL(data, seed=0).fit(progress=False).embeddings(),
+        "RFRL, own loop": lambda: _own_loop(data),
+        "HAWE.fit": lambda: HAWE(data, seed=0).fit(progress=False).embeddings(),
+    }[name]
+
+
+def entry_points(run: Run) -> Row:
+    row: Row = {}
+    with tempfile.TemporaryDirectory() as folder:
+        if run.method != "hetero-walks embed":
+            _entry_point(run.method, load_graph("er-100"), Path(folder))()
+        call = _entry_point(run.method, load_graph(run.dataset), Path(folder))
+        with measured(row):
+            call()
+    return row
+
+
+_START_UP = """
+import time, torch_geometric
+start = time.perf_counter()
+import pyg_hetero_walks.transforms
+from pyg_hetero_walks.datasets import pinwheel_graph
+from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL
+imported = time.perf_counter()
+for model in (RFRL, HAWE, CHAWE):
+    model(pinwheel_graph(), 8).fit(1, progress=False).embeddings()
+print(imported - start, time.perf_counter() - imported)
+"""
+
+
+def start_up(run: Run) -> Row:
+    """Our import after PyG's, and the first use of all three models with an empty and a full cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+        outputs = [
+            subprocess.check_output([sys.executable, "-c", _START_UP], env=environment).split()
+            for _ in range(2)
+        ]
+    return {
+        "import": float(outputs[1][0]),
+        "first_ever_use": float(outputs[0][1]),
+        "later_first_use": float(outputs[1][1]),
+    }
+
+
+ENTRY_POINTS = (
+    "TypedGraph",
+    "TypeAwareBiasedSampler",
+    "NodeLoader",
+    "AddTypeAwareWalks",
+    "AddAnonymousWalks",
+    "AddAnonymousWalkPE",
+    "PerturbEdges",
+    "RFRL.fit",
+    "RFRL, own loop",
+    "RFRL.embed",
+    "HAWE.fit",
+    "HAWE.embed",
+    "split_links",
+    "link_prediction",
+    "nearest_nodes",
+    "top_links",
+    "from_tables",
+    "hetero-walks embed",
+)
+EXPERIMENTS = {
+    "entry_points": Experiment(
+        entry_points,
+        ("er-1000", "epinions", "hub", "many-types"),
+        ENTRY_POINTS,
+        once=ENTRY_POINTS,
+        quick_dataset="er-100",
+    ),
+    "fit": Experiment(
+        fit,
+        ("dense-100000", "dense-1000000"),
+        list(MODELS),
+        once=MODELS,
+        threads=(1, 2),
+        quick_dataset="er-100",
+    ),
+    "huge": Experiment(
+        fit,
+        ["dense-10000000"],
+        list(MODELS),
+        ["embedding_dim=64"],
+        once=MODELS,
+        threads=[2],
+        quick_dataset="er-100",
+    ),
+    "start_up": Experiment(start_up, ["pinwheel"], ["ours"], once=["ours"]),
+}
+
+if __name__ == "__main__":
+    main("scale", EXPERIMENTS)

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import assume, given
+from torch.nn.functional import one_hot
+from torch_geometric.transforms import RandomLinkSplit, ToUndirected
+
+from pyg_hetero_walks.datasets import planted_graph
+from pyg_hetero_walks.evaluation import (
+    LinkSplit,
+    link_prediction,
+    node_classification,
+    node_clustering,
+    split_links,
+)
+from pyg_hetero_walks.evaluation.links import _metrics
+from pyg_hetero_walks.nn import RFRL
+from tests.helpers import BUYS, FOLLOWS, RETURNS, assert_same_graph, edge_set, graphs, hetero
+
+REV_BUYS = ("item", "rev_buys", "user")
+
+
+def test_classification_and_clustering_by_hand():
+    y = torch.tensor([0, 0, 1, 1, 0, 0, 0, 1, -1])
+    z = {"a": one_hot(torch.tensor([0, 0, 1, 1, 0, 0, 1, 1, 0])).float()}
+    train = torch.arange(9) < 4
+    scores = node_classification(z, "a", y, masks=(train, ~train))
+    assert scores["accuracy"] == scores["micro_f1"] == (0.75, 0)
+    assert scores["macro_f1"].mean == pytest.approx((4 / 5 + 2 / 3) / 2)
+    assert node_clustering({"a": one_hot(y.abs()).float()}, "a", y)["nmi"].mean == pytest.approx(1)
+
+
+def test_noise_scores_at_chance_so_no_label_leaks():
+    z, y = {"a": torch.randn(400, 300)}, torch.arange(400) % 2
+    score = node_classification(z, "a", y, train_share=0.5)["accuracy"]
+    assert score.mean == pytest.approx(0.5, abs=0.06) and score.std > 0
+
+
+@pytest.mark.parametrize(
+    ("z", "y", "options", "message"),
+    [
+        ({"b": torch.ones(4, 2)}, [0, 1, 0, 1], {}, "No embeddings for 'a'"),
+        ({"a": torch.ones(3, 2)}, [0, 1, 0, 1], {}, "4 nodes but 3"),
+        ({"a": torch.full((4, 2), torch.nan)}, [0, 1, 0, 1], {}, "NaN"),
+        ({"a": torch.ones(4, 2)}, [0, 0, 0, -1], {}, "two classes"),
+        ({"a": torch.ones(4, 2)}, [0, 1, 0, 1], {"train_share": 1}, "no node to score"),
+        ({"a": torch.ones(4, 2)}, [0, 1, 0, 1], {"masks": (torch.ones(4).bool(),) * 2}, "both"),
+    ],
+)
+def test_bad_input(z, y, options, message):
+    with pytest.raises(ValueError, match=message):
+        node_classification(z, "a", torch.tensor(y), **options)
+
+
+def test_link_metrics_by_hand():
+    scores = _metrics(np.array([[3.0, 1, 2], [3, 1, 4], [3, 1, 3], [0, 1, 2]]))
+    assert scores == pytest.approx(
+        {"auc": 0.75, "accuracy": 7 / 8, "mrr": (1 + 1 / 2 + 1 / 1.5 + 1 / 3) / 4}
+    )
+
+
+@pytest.mark.parametrize("edge_type", [BUYS, REV_BUYS, FOLLOWS])
+@given(data=graphs())
+def test_a_split_hides_every_copy_and_draws_no_true_link(data, edge_type):
+    data = ToUndirected()(data)
+    assume(len({frozenset(pair) for pair in edge_set(data, edge_type) if len(set(pair)) > 1}) > 1)
+    before, split = data.clone(), split_links(data, edge_type, 0.5)
+    assert_same_graph(data, before)
+    hidden = set(map(tuple, split.positive.t().tolist()))
+    flipped = {pair[::-1] for pair in hidden}
+    reverse = {BUYS: REV_BUYS, REV_BUYS: BUYS, FOLLOWS: FOLLOWS}[edge_type]
+    gone = hidden | flipped if edge_type == FOLLOWS else hidden
+    assert hidden and edge_set(split.train, edge_type) == edge_set(data, edge_type) - gone
+    assert not edge_set(split.train, reverse) & flipped
+    assert edge_set(split.train, RETURNS) == edge_set(data, RETURNS)
+    assert len(split.train[edge_type].w) == split.train[edge_type].num_edges
+
+    sources, linked = split.pairs[0], np.flatnonzero(split.train_degree())
+    for source, targets in zip(
+        sources, split.draw_negatives(sources, 5, np.random.default_rng(0)), strict=True
+    ):
+        allowed = {
+            j
+            for j in linked
+            if (source, j) not in edge_set(data, edge_type)
+            and (edge_type != FOLLOWS or j != source)
+        }
+        assert set(targets) <= (allowed or {-1})
+
+
+@pytest.mark.parametrize("reverse_name", ["rev_buys", "sold_to"])
+def test_a_careless_random_link_split_is_an_error(reverse_name):
+    data, reverse = planted_graph(50, 30, 4, seed=0), ("item", reverse_name, "user")
+    data[reverse].edge_index = data[BUYS].edge_index.flip(0)
+
+    def split(data, **options):
+        train, _, test = RandomLinkSplit(0, 0.2, neg_sampling_ratio=0, edge_types=BUYS, **options)(
+            data
+        )
+        return LinkSplit(train, BUYS, test[BUYS].edge_label_index)
+
+    assert split(data, rev_edge_types=reverse).positive.size(1) == int(0.2 * data[BUYS].num_edges)
+    with pytest.raises(ValueError, match=f"{reverse_name}.*rev_edge_types"):
+        split(data)
+    data[BUYS].edge_index = data[BUYS].edge_index.repeat(1, 2)
+    with pytest.raises(ValueError, match="repeated rows"):
+        split(data, rev_edge_types=reverse)
+
+
+def test_a_model_that_saw_the_test_links_is_an_error():
+    data = planted_graph(50, 30, 4, seed=0)
+    with pytest.raises(ValueError, match="Fit it on split.train"):
+        link_prediction(RFRL(data, 4).score, split_links(data, BUYS))
+
+
+def test_concatenation_cannot_see_a_match_but_the_default_can():
+    data = planted_graph(400, 200, 4, mixing=0, seed=0)
+    split, z = (
+        split_links(data, BUYS),
+        {t: one_hot(y).float() for t, y in data.collect("y").items()},
+    )
+    auc = {
+        m: link_prediction(z, split, method=m)["auc"].mean
+        for m in ("cosine", "dot", "hadamard", "concat")
+    }
+    assert auc.pop("concat") == pytest.approx(0.5, abs=0.05)
+    assert auc == pytest.approx(dict.fromkeys(auc, 0.89), abs=0.03)
+
+
+def test_a_share_that_hides_nothing_is_refused():
+    with pytest.raises(ValueError, match="both parts need some"):
+        split_links(hetero({"user": 2, "item": 2}, {BUYS: [(0, 0), (1, 1)]}))

@@ -1,0 +1,50 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pyg_hetero_walks.kernels.csr import build_alias_table
+from pyg_hetero_walks.kernels.walk import walk
+
+
+@given(st.lists(st.floats(1e-9, 1e9), min_size=1, max_size=60))
+def test_alias_table_holds_exactly_the_probabilities(weights):
+    size = len(weights)
+    probability = (np.array(weights) / sum(weights)).astype(np.float32)
+    table = np.empty((size, 2), np.int32)
+    build_alias_table(np.array([0, size]), probability, np.empty(size), table)
+    stay = (table[:, 0] + 1.0) / 2**31
+    held = stay + np.bincount(np.arange(size) + table[:, 1], 1 - stay, size)
+    np.testing.assert_allclose(held / size, probability, atol=1e-6)
+
+
+def test_edge_offsets_hold_past_32_bits(tmp_path):
+    first = 2**31 + 5
+    # A sparse file: only the page that holds the edges exists.
+    col = np.asarray(np.memmap(tmp_path / "col", np.int32, "w+", shape=first + 2))
+    col[first:] = [1, 0]
+    out, no_relations = np.empty(4, np.int64), np.empty(0, np.int16)
+    table = (
+        first + np.arange(3),
+        col,
+        no_relations,
+        np.empty((0, 2), np.int32),
+        np.zeros(3, np.int64),
+    )
+    walk(*table, np.array([0]), np.array([0]), 1, 7, False, 0, 1, 4, 1, out, no_relations)
+    assert out.tolist() == [0, 1, 0, 1]
+
+
+def test_kernels_run_where_no_cache_can_be_written():
+    code = (
+        "import numpy as np; from pyg_hetero_walks.kernels.csr import count_sources as f;"
+        "d = np.zeros(2, int); f(np.array([1 << 32]), d); print(d, f.stats.cache_path)"
+    )
+    only_a_locator_that_finds_nothing = {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    output = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | only_a_locator_that_finds_nothing
+    )
+    assert output.strip() == b"[0 1] None"

@@ -1,0 +1,76 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.autograd import gradcheck
+
+from pyg_hetero_walks.nn import ops
+from pyg_hetero_walks.nn.optimizer import adagrad_step, adagrad_step_twin
+from pyg_hetero_walks.nn.svd import top_right_singular_vectors
+
+
+def rows(dense):
+    row, col = dense.nonzero().t()
+    return ops.SparseRows(
+        torch.searchsorted(row.contiguous(), torch.arange(len(dense) + 1)),
+        col.int(),
+        dense[row, col],
+    )
+
+
+def cases(dim, dtype):
+    """Each tuned primitive, its twin, and their differentiable inputs."""
+    a, b, matrices = (
+        torch.randn(*s, dtype=dtype, requires_grad=True) for s in ((5, dim), (7, dim), (3, dim, 4))
+    )
+    i, j = torch.randint(5, (9,)), torch.randint(-1, 5, (9, 3))
+    matrix = rows(torch.randn(5, 7, dtype=dtype).relu())
+    for name, call, inputs in (
+        ("gather_dot", lambda f, a, b: f(a, b, i, j), (a, b)),
+        ("gather_dot", lambda f, a: f(a, a, i, j), (a,)),
+        ("sparse_matmul", lambda f, b: f(matrix, b), (b,)),
+        ("sparse_matmul", lambda f, a: f(matrix, a, 7), (a,)),
+        ("grouped_matmul", lambda f, a, m: f(a, m, [0, 2, 2, 5]), (a, matrices)),
+    ):
+        yield call, getattr(ops, name), getattr(ops, f"{name}_twin"), inputs
+
+
+def test_gradcheck():
+    for call, tuned, _, inputs in cases(19, torch.float64):
+        assert gradcheck(lambda *x, call=call, tuned=tuned: call(tuned, *x), inputs)
+
+
+@given(st.integers(1, 70), st.integers(1, 3))
+def test_values_and_gradients_equal_the_twins(dim, threads):
+    torch.set_num_threads(threads)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ops, "_WORK_PER_THREAD", 1)
+        for call, tuned, twin, inputs in cases(dim, torch.float32):
+            results = [call(f, *inputs) for f in (tuned, twin)]
+            weight = torch.randn_like(results[0])
+            gradients = [torch.autograd.grad(result, inputs, weight) for result in results]
+            torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+            torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_row_adagrad_by_hand_and_against_its_twin():
+    table, squares = torch.ones(3, 2), torch.tensor([0.0, 0.0, 3.5])
+    adagrad_step(table, squares, torch.tensor([2]), torch.tensor([[3.0, -4.0]]), 0.5)
+    assert table.tolist() == [[1, 1], [1, 1], [1 - 0.5 * 3 / 4, 1 + 0.5 * 4 / 4]]
+
+    start, gradient, taken = torch.randn(6, 21), torch.randn(3, 21), torch.tensor([0, 2, 5])
+    states = [(start.clone(), torch.ones(6)) for _ in range(2)]
+    for step, state in zip((adagrad_step, adagrad_step_twin), states, strict=True):
+        step(*state, taken, gradient, 0.1)
+    torch.testing.assert_close(*states)
+
+
+@pytest.mark.parametrize("num_columns", [12, 90])
+def test_svd_keeps_as_much_as_the_exact_one(num_columns):
+    dense = torch.randn(200, num_columns).relu() * 0.8 ** torch.arange(num_columns)
+    basis = top_right_singular_vectors(
+        rows(dense), num_columns, 5, torch.Generator().manual_seed(0)
+    )
+    torch.testing.assert_close(
+        (dense @ basis).norm(dim=0), torch.linalg.svdvals(dense)[:5], rtol=1e-3, atol=0
+    )
