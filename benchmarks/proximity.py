@@ -210,8 +210,10 @@ EXPERIMENTS = {
         _names(SHARES),
         once=["DeepWalk"],
     ),
-    "window": Experiment(window, GRAPHS, ["RFRL"], _names(range(1, 8))),
-    "threads": Experiment(threads, GRAPHS, ("RFRL", "DeepWalk"), once=["DeepWalk"], threads=(1, 2)),
+    "window": Experiment(window, SMALL_GRAPHS, ["RFRL"], _names(range(1, 8))),
+    "threads": Experiment(
+        threads, SMALL_GRAPHS, ("RFRL", "DeepWalk"), once=["DeepWalk"], threads=(1, 2)
+    ),
     "single_relation": Experiment(
         single_relation, ["yelp"], ["smallest type"], once=["smallest type"]
     ),

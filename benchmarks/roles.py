@@ -17,7 +17,7 @@ from .methods import METHODS, Task
 
 SITES = ("beer", "iot", "cg", "hwr", "cse", "latin", "engineering", "fit")
 SITE_TASKS = tuple(f"stackexchange-{site}:{t}" for site in SITES for t in ("user", "answer"))
-SMALL_TASKS = ("airports:airport", *SITE_TASKS[:6])
+SMALL_TASKS = ("airports:airport", *SITE_TASKS[:4])
 BEER_AND_AIRPORTS = SMALL_TASKS[:3]
 DIM = 128
 
@@ -114,7 +114,7 @@ EXPERIMENTS = {
     ),
     "thinned": Experiment(thinned, SMALL_TASKS[:1], (*OURS, *TRIVIAL, *SLOW), once=SLOW),
     "plain": Experiment(variant, SMALL_TASKS, ["HAWE"], ["min_walk_length=None"]),
-    "sensitivity": Experiment(variant, BEER_AND_AIRPORTS, ["HAWE"], SENSITIVITY),
+    "sensitivity": Experiment(variant, SMALL_TASKS[:2], ["HAWE"], SENSITIVITY),
     "run_time": Experiment(
         run_time, ("ER", "BA"), OURS, ("100", "1000", "10000", "100000"), quick_dataset="BA"
     ),

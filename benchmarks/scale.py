@@ -29,11 +29,14 @@ MODELS = {"RFRL": RFRL, "HAWE": HAWE, "CHAWE": CHAWE}
 
 
 def fit(run: Run) -> Row:
-    """The setting lists arguments of the model, and `epochs`. It ends with every type's vectors."""
+    """The setting lists arguments of the model. The run ends with every type's vectors."""
     options = {
         name: int(value) for name, value in (item.split("=") for item in run.setting.split())
     }
-    epochs, data, row = options.pop("epochs", None), load_graph(run.dataset), {}
+    epochs, data, row = None, load_graph(run.dataset), {}
+    if options.pop("fewer_walks", 0):
+        epochs = 1
+        options |= {"walk_length": 10} if run.method == "RFRL" else {"walks_per_node": 128}
     warm_up(MODELS[run.method])
     with measured(row):
         vectors = (
@@ -202,7 +205,7 @@ EXPERIMENTS = {
         fit,
         ["dense-10000000"],
         list(MODELS),
-        ["embedding_dim=64"],
+        ["embedding_dim=64 fewer_walks=1"],
         once=MODELS,
         threads=[2],
         quick_dataset="er-100",

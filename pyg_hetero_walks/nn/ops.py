@@ -137,22 +137,27 @@ def sparse_matmul(matrix: SparseRows, x: Tensor, num_columns: int | None = None)
     return multiply(matrix.like(x), x, num_columns)
 
 
-def grouped_matmul_twin(x: Tensor, matrices: Tensor, ptr: Sequence[int]) -> Tensor:
-    return torch.cat([x[begin:end] @ matrices[g] for g, (begin, end) in enumerate(pairwise(ptr))])
+def _chosen(matrices: Tensor, choice: int) -> Tensor:
+    return matrices[choice] if choice >= 0 else matrices[~choice].t()
+
+
+def grouped_matmul_twin(
+    x: Tensor, matrices: Tensor, ptr: Sequence[int], choices: Sequence[int] | None = None
+) -> Tensor:
+    groups = zip(pairwise(ptr), choices or range(len(matrices)), strict=True)
+    return torch.cat([x[begin:end] @ _chosen(matrices, choice) for (begin, end), choice in groups])
 
 
 class _GroupedMatmul(torch.autograd.Function):
     """One graph node and no copies, where the twin's every slice has a full-size gradient."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, matrices: Tensor, ptr: Sequence[int]) -> Tensor:
+    def forward(ctx: Any, x: Tensor, matrices: Tensor, groups: list[tuple[slice, int]]) -> Tensor:
         ctx.save_for_backward(x, matrices)
-        ctx.groups = [
-            (g, slice(*span)) for g, span in enumerate(pairwise(ptr)) if span[0] < span[1]
-        ]
+        ctx.groups = groups
         out = x.new_empty(len(x), matrices.size(2))
-        for g, rows in ctx.groups:
-            torch.mm(x[rows], matrices[g], out=out[rows])
+        for rows, choice in groups:
+            torch.mm(x[rows], _chosen(matrices, choice), out=out[rows])
         return out
 
     @staticmethod
@@ -161,17 +166,24 @@ class _GroupedMatmul(torch.autograd.Function):
         x, matrices = ctx.saved_tensors
         grad_x = x.new_empty(x.shape) if ctx.needs_input_grad[0] else None
         grad_matrices = matrices.new_zeros(matrices.shape) if ctx.needs_input_grad[1] else None
-        for g, rows in ctx.groups:
+        for rows, choice in ctx.groups:
             if grad_x is not None:
-                torch.mm(grad[rows], matrices[g].t(), out=grad_x[rows])
+                torch.mm(grad[rows], _chosen(matrices, choice).t(), out=grad_x[rows])
             if grad_matrices is not None:
-                torch.mm(x[rows].t(), grad[rows], out=grad_matrices[g])
+                _chosen(grad_matrices, choice).addmm_(x[rows].t(), grad[rows])
         return grad_x, grad_matrices, None
 
 
-def grouped_matmul(x: Tensor, matrices: Tensor, ptr: Sequence[int]) -> Tensor:
-    """Multiplies rows `ptr[g]` to `ptr[g + 1]` of `x` by `matrices[g]`; `ptr` covers all rows."""
-    return _GroupedMatmul.apply(x, matrices, ptr)
+def grouped_matmul(
+    x: Tensor, matrices: Tensor, ptr: Sequence[int], choices: Sequence[int] | None = None
+) -> Tensor:
+    """Multiplies rows `ptr[g]` to `ptr[g + 1]` of `x` by `matrices[g]`; `ptr` covers all rows.
+
+    With `choices`, group `g` uses `matrices[choices[g]]`, and `~k` stands for `matrices[k].T`.
+    """
+    spans = zip(pairwise(ptr), choices or range(len(matrices)), strict=True)
+    groups = [(slice(begin, end), choice) for (begin, end), choice in spans if begin < end]
+    return _GroupedMatmul.apply(x, matrices, groups)
 
 
 class _SparseGradientRows(torch.autograd.Function):

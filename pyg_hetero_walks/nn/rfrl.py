@@ -15,7 +15,7 @@ from ..sampler.transitions import Bias, free_steps
 from .base import EpochJobs, WalkModel, read_graph, split_by_type
 from .features import FeatureEncoder
 from .fold_in import fold_in_, ids_in_extension
-from .ops import fill_uniform, gather_dot, grouped_matmul
+from .ops import fill_uniform, gather_dot, grouped_matmul, take_rows
 from .rfrl_batches import INTER, INTRA, RFRLBatch, RFRLBatches
 from .rfrl_networks import (
     Discriminators,
@@ -32,6 +32,7 @@ _EPOCHS = 2
 _BATCHES_PER_EPOCH = 24
 _MIN_BATCH_SIZE = 64
 _MAX_PAIRS_PER_BATCH = 2**18
+_PAIRS_PER_EDGE_TYPE = 2**11
 _SHARPNESS = 3.0
 _LARGE_TABLE = 2**25
 _STRUCTURE_WEIGHT = 0.4
@@ -54,7 +55,8 @@ class RFRL(WalkModel):
         num_fake_samples: How many of a batch's positives get a generated twin, standing in for
             all. None takes all.
         noise_std: The generators' sigma.
-        weight_decay: The penalty on a projected vector's squared norm, per visit.
+        weight_decay: The penalty on a projected vector's squared norm, per visit, in the
+            intra-type phase.
         use_offsets: Add a learned offset per node type and relation to each logit.
         epochs_per_phase: None alternates the intra- and inter-type phase after every batch. A
             number alternates after that many epochs, and the second phase replays the first's walks.
@@ -86,7 +88,7 @@ class RFRL(WalkModel):
         adversarial_weight: float = 0.05,
         num_fake_samples: int | None = 128,
         noise_std: float = 0.1,
-        weight_decay: float = 0.06,
+        weight_decay: float = 0.12,
         use_offsets: bool = True,
         epochs_per_phase: int | None = None,
         init: str = "spectral",
@@ -151,45 +153,39 @@ class RFRL(WalkModel):
         """
         batch = batch.to(self.embedding.device)
         x = self._rows(batch.node)
-        f = self.discriminators.project(x, batch.node_ptr)
         if batch.phase == INTRA:
-            weight, fake_losses = 1.0, self._intra_fake_losses
-            logits, offset = self.discriminators.intra_logits(f, batch)
+            logits, offset, squared_norm = self.discriminators.intra_logits(x, batch)
+            visit_share = (batch.visits / batch.visits.sum()).to(x.dtype)
+            weight, loss = 1.0, self.options["weight_decay"] * (squared_norm @ visit_share)
         else:
-            weight, fake_losses = self.options["link_weight"], self._inter_fake_losses
-            logits, offset = self.discriminators.inter_logits(f, batch)
+            well_typed = self.options["link_negatives"] == "node"
+            logits, offset = self.discriminators.inter_logits(x, batch, well_typed)
+            weight, loss = self.options["link_weight"], 0.0
 
-        loss = real_loss(logits, batch.sign) / max(batch.num_positives, 1)
+        loss = loss + real_loss(logits, batch.sign) / max(batch.num_positives, 1)
         if len(batch.fake):
-            ends = torch.stack([batch.anchor[batch.fake], batch.other[batch.fake, 0]]).long()
-            ptr = _bounds(batch.fake, batch.ptr)
-            caught, fooled = fake_losses(batch, x.detach(), f, ends, ptr, offset[batch.fake])
+            caught, fooled = self._fake_losses(x, batch, offset[batch.fake])
             loss = loss + self.options["adversarial_weight"] * (caught + fooled) / len(batch.fake)
-        if self.options["weight_decay"]:
-            every_row = torch.arange(len(f), device=f.device)
-            squared_norm = gather_dot(f, f, every_row, every_row.unsqueeze(1)).squeeze(1)
-            visit_share = (batch.visits / batch.visits.sum()).to(f.dtype)
-            loss = loss + self.options["weight_decay"] * (squared_norm @ visit_share)
         return weight * loss
 
-    def _intra_fake_losses(
-        self, batch: RFRLBatch, x: Tensor, f: Tensor, ends: Tensor, ptr: list[int], offset: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        generator = self.intra_generator
-        projected = grouped_matmul(x[ends.t().flatten()], generator.matrix, [2 * p for p in ptr])
-        generated = generator(projected.unflatten(0, (-1, 2)).transpose(0, 1), batch.noise)
-        real = f.index_select(0, ends.flatten()).unflatten(0, (2, -1))
-        return intra_fake_losses(generated, real, offset)
+    def _fake_losses(self, x: Tensor, batch: RFRLBatch, offset: Tensor) -> tuple[Tensor, Tensor]:
+        """The discriminator's and the generator's loss on the batch's `fake` rows."""
+        ends = torch.stack([batch.anchor[batch.fake], batch.other[batch.fake, 0]]).long()
+        nodes, place = ends.unique(return_inverse=True)
+        x, node_ptr = take_rows(x, nodes, sparse_gradient=True), _bounds(nodes, batch.node_ptr)
 
-    def _inter_fake_losses(
-        self, batch: RFRLBatch, x: Tensor, f: Tensor, ends: Tensor, ptr: list[int], offset: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        source, place = ends[0].unique(return_inverse=True)
-        type_matrices = self.intra_generator.matrix.detach()
-        projected = grouped_matmul(x[source], type_matrices, _bounds(source, batch.node_ptr))[place]
-        matrices = self.discriminators.per_edge_type(self.inter_generator.matrix)
-        generated = self.inter_generator(grouped_matmul(projected, matrices, ptr), batch.noise[0])
-        return inter_fake_losses(generated, f.index_select(0, ends[1]), offset)
+        def projected(rows: Tensor, matrices: Tensor) -> Tensor:
+            f = grouped_matmul(rows, matrices, node_ptr)
+            return f.index_select(0, place.flatten()).unflatten(0, place.shape)
+
+        real, first = projected(x, self.discriminators.type_projection), self.intra_generator
+        if batch.phase == INTRA:
+            generated = first(projected(x.detach(), first.matrix), batch.noise)
+            return intra_fake_losses(generated, real, offset)
+        source, second = projected(x.detach(), first.matrix.detach())[0], self.inter_generator
+        ptr = _bounds(batch.fake, batch.ptr)
+        transformed = grouped_matmul(source, second.matrix, ptr, self.discriminators.choices)
+        return inter_fake_losses(second(transformed, batch.noise[0]), real[1], offset)
 
     def score(self, edge_type: EdgeType | str, edge_label_index: Tensor) -> Tensor:
         """The logit that each pair is a link, rather than its source with a random target.
@@ -210,8 +206,8 @@ class RFRL(WalkModel):
 
     def as_source(self, relation: int, vectors: Tensor) -> Tensor:
         """Unit rows that point where the relation's matrix takes the vectors' trained columns."""
-        matrix = self.discriminators.per_edge_type(self.discriminators.relation_matrix)[relation]
-        return F.normalize(vectors[:, : len(matrix)] @ matrix)
+        trained = vectors[:, : self.embedding.size(1)]
+        return F.normalize(self.discriminators.transform(trained, relation))
 
     def as_target(self, vectors: Tensor) -> Tensor:
         return F.normalize(vectors[:, : self.embedding.size(1)])
@@ -338,7 +334,9 @@ class RFRL(WalkModel):
         walker = self.sampler.walker
         pairs_per_start = walker.walks_per_node * walker.walk_length * self.sampler.window
         size = max(-(-num_starts // _BATCHES_PER_EPOCH), _MIN_BATCH_SIZE)
-        return min(size, max(_MAX_PAIRS_PER_BATCH // pairs_per_start, 1))
+        # Every step updates every matrix, so many relations call for fewer, larger steps.
+        max_pairs = max(_MAX_PAIRS_PER_BATCH, _PAIRS_PER_EDGE_TYPE * len(self.schema.edge_types))
+        return min(size, max(max_pairs // pairs_per_start, 1))
 
     def _default_epochs(self, jobs: EpochJobs) -> int:
         """A small graph has fewer batches, and so more epochs."""

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import Module, Parameter
 
 from ..graph import Schema
-from .ops import fill_uniform, gather_dot, grouped_matmul
+from .ops import fill_uniform, gather_dot, grouped_matmul, take_rows
 from .rfrl_batches import RFRLBatch
 
 # Most pairs are negatives. From 0, the vectors would spend a dimension on saying so.
@@ -18,18 +18,21 @@ INITIAL_OFFSET = -1.0
 
 
 class Discriminators(Module):
-    """D1 and D2: a projection per node type, a matrix per relation, and optionally their biases."""
+    """D1 and D2: a projection per node type, a matrix per relation, and optionally their offsets.
 
-    relation_of: Tensor
-    is_backwards: Tensor
+    Attributes:
+        choices: Each edge type's matrix, in the form of `grouped_matmul`. A reverse uses its
+            relation's transpose, so a link scores the same from both ends.
+    """
 
     def __init__(self, schema: Schema, dim: int, use_offsets: bool) -> None:
         super().__init__()
         self.use_offsets = use_offsets
         relations, relation_of = np.unique(schema.forward, return_inverse=True)
-        backwards = np.array(schema.same_as) != schema.forward
-        self.register_buffer("relation_of", torch.from_numpy(relation_of), persistent=False)
-        self.register_buffer("is_backwards", torch.from_numpy(backwards), persistent=False)
+        is_forward = np.array(schema.same_as) == schema.forward
+        self.choices: list[int] = np.where(is_forward, relation_of, ~relation_of).tolist()
+        self._relation_of: list[int] = relation_of.tolist()
+        self._end_types: list[list[int]] = schema.endpoint_types[relations].T.tolist()
         self.type_projection = Parameter(torch.empty(len(schema.node_types), dim, dim))
         self.relation_matrix = Parameter(torch.empty(len(relations), dim, dim))
         self.type_offset = Parameter(torch.empty(len(schema.node_types)), use_offsets)
@@ -41,26 +44,39 @@ class Discriminators(Module):
         for offsets in (self.type_offset, self.relation_offset):
             offsets.fill_(INITIAL_OFFSET if self.use_offsets else 0)
 
-    def project(self, x: Tensor, node_ptr: list[int]) -> Tensor:
-        """f(i), equation 1."""
-        return grouped_matmul(x, self.type_projection, node_ptr)
-
-    def per_edge_type(self, matrices: Tensor) -> Tensor:
-        """A reverse uses its relation's transpose, so a link scores the same from both ends."""
-        both = torch.cat([matrices, matrices.mT])
-        return both.index_select(0, self.relation_of + len(matrices) * self.is_backwards)
-
-    def intra_logits(self, f: Tensor, batch: RFRLBatch) -> tuple[Tensor, Tensor]:
-        """Equation 2 for every sample, and each row's offset."""
+    def intra_logits(self, x: Tensor, batch: RFRLBatch) -> tuple[Tensor, Tensor, Tensor]:
+        """Equations 1 and 2 for every sample, each row's offset, and each node's |f(i)|^2."""
+        f = grouped_matmul(x, self.type_projection, batch.node_ptr)
+        # Pairing each node with itself in the same call saves a second gradient the size of f.
+        own = torch.arange(len(f), dtype=torch.int32, device=f.device)
+        with_itself = F.pad(own.unsqueeze(1), (0, batch.other.size(1) - 1), value=-1)
+        dots = gather_dot(
+            f, f, torch.cat([batch.anchor, own]), torch.cat([batch.other, with_itself])
+        )
+        logits, squared_norm = dots.split([len(batch.anchor), len(f)])
         offset = self.type_offset.index_select(0, batch.group)
-        return gather_dot(f, f, batch.anchor, batch.other) + offset.unsqueeze(1), offset
+        return logits + offset.unsqueeze(1), offset, squared_norm[:, 0]
 
-    def inter_logits(self, f: Tensor, batch: RFRLBatch) -> tuple[Tensor, Tensor]:
-        """Equations 11 and 12 for every sample, and each row's offset."""
-        matrices = self.per_edge_type(self.relation_matrix)
-        tran = grouped_matmul(f.index_select(0, batch.source), matrices, batch.source_ptr)
-        offset = self.relation_offset[self.relation_of].index_select(0, batch.group)
-        return gather_dot(tran, f, batch.source_of_row, batch.other) + offset.unsqueeze(1), offset
+    def inter_logits(self, x: Tensor, batch: RFRLBatch, well_typed: bool) -> tuple[Tensor, Tensor]:
+        """Equations 1, 11 and 12 for every sample, and each row's offset.
+
+        If every sample has its relation's node types, Tran(i) . f(j) is x(i) M . x(j) with one
+        matrix M per relation. Where that is less work, the nodes are not projected one by one.
+        """
+        matrices: Tensor = self.relation_matrix
+        if well_typed and 2 * matrices.size(0) * matrices.size(1) < len(x):
+            left, right = (self.type_projection[types] for types in self._end_types)
+            matrices = left @ matrices @ right.mT
+        else:
+            x = grouped_matmul(x, self.type_projection, batch.node_ptr)
+        sources = take_rows(x, batch.source, sparse_gradient=True)
+        reach = grouped_matmul(sources, matrices, batch.source_ptr, self.choices)
+        offset = self.relation_offset[self._relation_of].index_select(0, batch.group)
+        return gather_dot(reach, x, batch.source_of_row, batch.other) + offset.unsqueeze(1), offset
+
+    def transform(self, f: Tensor, edge_type_id: int) -> Tensor:
+        """Tran(i), equation 11."""
+        return grouped_matmul(f, self.relation_matrix, [0, len(f)], [self.choices[edge_type_id]])
 
 
 class NoisyGenerator(Module):

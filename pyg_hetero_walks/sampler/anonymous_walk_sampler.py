@@ -20,7 +20,7 @@ from .walk_sampler import WalkSampler
 Result = TypeVar("Result")
 
 MAX_WALKS_PER_NODE = 2**22
-_POSITIONS_PER_CHUNK = 2**18
+_POSITIONS_PER_CHUNK = 2**20
 
 
 class PatternChunk(NamedTuple):

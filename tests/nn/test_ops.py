@@ -23,6 +23,7 @@ def cases(dim, dtype):
     a, b, matrices = (
         torch.randn(*s, dtype=dtype, requires_grad=True) for s in ((5, dim), (7, dim), (3, dim, 4))
     )
+    square = torch.randn(2, dim, dim, dtype=dtype, requires_grad=True)
     i, j = torch.randint(5, (9,)), torch.randint(-1, 5, (9, 3))
     matrix = rows(torch.randn(5, 7, dtype=dtype).relu())
     for name, call, inputs in (
@@ -31,6 +32,7 @@ def cases(dim, dtype):
         ("sparse_matmul", lambda f, b: f(matrix, b), (b,)),
         ("sparse_matmul", lambda f, a: f(matrix, a, 7), (a,)),
         ("grouped_matmul", lambda f, a, m: f(a, m, [0, 2, 2, 5]), (a, matrices)),
+        ("grouped_matmul", lambda f, a, m: f(a, m, [0, 2, 5], [1, ~1]), (a, square)),
     ):
         yield call, getattr(ops, name), getattr(ops, f"{name}_twin"), inputs
 

@@ -13,8 +13,8 @@ from tests.helpers import BUYS, adjacency, shop, step_distribution
 from tests.nn.models import fitted
 
 
-def scrambled(**options):
-    model = RFRL(shop(), 4, walk_length=5, seed=0, **options).double()
+def scrambled(data, **options):
+    model = RFRL(data, 4, walk_length=5, seed=0, **options).double()
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data.normal_(0, 0.6)
@@ -84,8 +84,11 @@ def papers_losses(model, batch):
 
 
 @pytest.mark.parametrize("link_negatives", ["relation", "node"])
-def test_losses_and_gradients_are_the_papers(link_negatives):
-    model = scrambled(**PAPER | {"epochs_per_phase": None, "link_negatives": link_negatives})
+@pytest.mark.parametrize(
+    "data", [shop(), planted_graph(16, 12, 4, seed=0)], ids=["few nodes", "many"]
+)
+def test_losses_and_gradients_are_the_papers(data, link_negatives):
+    model = scrambled(data, **PAPER | {"epochs_per_phase": None, "link_negatives": link_negatives})
     batches = list(model.loader())
     assert [batch.phase for batch in batches] == ["intra", "inter"]
     for batch, generator in zip(
