@@ -67,7 +67,7 @@ def is_quick() -> bool:
 
 @contextmanager
 def measured(row: Row) -> Iterator[None]:
-    """Adds the wall and CPU time of the block, and the process's peak memory above its start, to `row`."""
+    """Adds the block's wall time, CPU time and peak memory above its start to `row`."""
     before = psutil.Process().memory_info().rss
     if (reset := Path("/proc/self/clear_refs")).exists():
         reset.write_text("5")
@@ -141,8 +141,9 @@ def main(
             row = run._asdict() | _rounded(values) | environment
             with path.open("a") as file:
                 file.write(json.dumps(row) + "\n")
-        shown = {k: v for k, v in (row or {}).items() if k not in (*Run._fields, *environment)}
-        bar.write(f"{' | '.join(map(str, run))}: {shown or 'does not apply here'}", sys.stdout)
+        if row is not None:
+            shown = {k: v for k, v in row.items() if k not in (*Run._fields, *environment)}
+            bar.write(f"{' | '.join(map(str, run))}: {shown}", sys.stdout)
 
 
 def _plan(name: str, experiment: Experiment, args: argparse.Namespace) -> Iterator[Run]:

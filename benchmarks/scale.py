@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-
 from collections.abc import Callable
 from pathlib import Path
 
@@ -151,7 +150,7 @@ print(imported - start, time.perf_counter() - imported)
 
 
 def start_up(run: Run) -> Row:
-    """Our import after PyG's, and the first use of all three models with an empty and a full cache."""
+    """Our import after PyG's, and the first use of all models with an empty and a full cache."""
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}
         outputs = [

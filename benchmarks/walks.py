@@ -1,4 +1,4 @@
-"""Walk rates against peers, each through its own public call, from a graph that is already built."""
+"""Walk rates against peers, each through its own public call, on a graph that is already built."""
 
 import sys
 from collections.abc import Callable

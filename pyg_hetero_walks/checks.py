@@ -1,12 +1,15 @@
 """Argument checks shared by every layer. Kernels check no bounds, so these run first."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import psutil
+from torch import Tensor
+
+Embeddings = Mapping[str, Tensor]
 
 
 def check_int(name: str, value: Any, minimum: int = 1, maximum: int = 2**31 - 1) -> int:
@@ -62,3 +65,22 @@ def check_fits_in_memory(num_bytes: int, what: str, way_out: str) -> None:
             f"{what} would take {num_bytes / 2**30:,.1f} GiB, but this machine has "
             f"{total / 2**30:,.1f} GiB. {way_out}"
         )
+
+
+def checked_vectors(embeddings: Embeddings, node_type: str, num_nodes: int | None = None) -> Tensor:
+    if not isinstance(embeddings, Mapping):
+        raise ValueError(
+            "'embeddings' must be a dict from node type to tensor, such as model.embeddings(), "
+            f"but got {type(embeddings).__name__}"
+        )
+    if node_type not in embeddings:
+        raise ValueError(f"No embeddings for {node_type!r}. Use one of {list(embeddings)}")
+    vectors = embeddings[node_type]
+    if not isinstance(vectors, Tensor) or vectors.dim() != 2:
+        raise ValueError(f"The embeddings of {node_type!r} must be a tensor shaped [nodes, dim]")
+    if num_nodes is not None and len(vectors) != num_nodes:
+        raise ValueError(f"{node_type!r} has {num_nodes} nodes but {len(vectors)} embeddings")
+    vectors = vectors.detach().float()
+    if not vectors.sum(1).isfinite().all():
+        raise ValueError(f"The embeddings of {node_type!r} hold NaN or infinity")
+    return vectors

@@ -44,7 +44,8 @@ def run(args: Namespace) -> None:
         together = {"all": torch.cat(list(vectors.values()))}
         nmi = node_clustering(together, "all", torch.cat(list(roles.values())))["nmi"]
         print(
-            f"{role_model.__name__:6} 6 roles, {pinwheel.num_nodes} nodes: {seconds:.2f} s, NMI {nmi}"
+            f"{role_model.__name__:6} 6 roles, {pinwheel.num_nodes} nodes: "
+            f"{seconds:.2f} s, NMI {nmi}"
         )
         names = {
             t: [("hub", "stem", "tip")[role % 3] for role in y.tolist()] for t, y in roles.items()

@@ -1,15 +1,20 @@
 """`hetero-walks similar`"""
 
 from argparse import Namespace
+from pathlib import Path
 
 from ..evaluation import nearest_nodes
 from ..tables import read_embeddings
 from ..tables.delimited import simplified
+from ..tables.results import result_files
 from . import printable
 
 
 def run(args: Namespace) -> None:
-    node_type, among = simplified(args.type), simplified(args.among or args.type)
+    stored = result_files(Path(args.folder))
+    node_type, among = (
+        t if t in stored else simplified(t) for t in (args.type, args.among or args.type)
+    )
     embeddings, ids = read_embeddings(args.folder, list({node_type, among}))
     row = ids.rows(node_type, args.id)
     if not embeddings[node_type][row].any():

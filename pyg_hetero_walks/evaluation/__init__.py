@@ -1,11 +1,11 @@
 """Scores, search, explanations and plots for any `{node type: Tensor}` of embeddings."""
 
-from .common import Score
 from .explanation import Contrast, explain
 from .link_split import LinkSplit, split_links
 from .links import link_prediction
 from .nodes import node_classification, node_clustering
 from .plots import plot_embeddings, plot_patterns
+from .score import Score
 from .search import Ranking, nearest_nodes, top_links
 
 __all__ = [

@@ -15,6 +15,7 @@ from ..graph.edit import Links, Relation, contains
 from ..graph.schema import checked_pairs
 
 _MAX_DRAWS = 20
+_MADE_FROM_EDGES = ("embedding", "walk", "anonymous_walk", "anonymous_walk_pe")
 
 
 class LinkSplit:
@@ -99,6 +100,12 @@ def split_links(
     Split before any transform that computes something from the edges. `data` is not changed.
     """
     relation = Links(data, stale_reverses=True).relation(edge_type)
+    for name in _MADE_FROM_EDGES:
+        if all(name in store for store in data.node_stores):
+            raise ValueError(
+                f"`{name}` was computed from all the edges, so it would leak the hidden links. "
+                "Split first and transform split.train. If it comes from elsewhere, rename it"
+            )
     num_hidden = round(check_float("test_share", test_share, 1) * len(relation.keys))
     if not 0 < num_hidden < len(relation.keys):
         raise ValueError(

@@ -9,11 +9,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score, roc_curve
 from torch import Tensor
 
-from ..checks import check_choice, check_int
+from ..checks import Embeddings, check_choice, check_int, checked_vectors
 from ..graph import EdgeType
 from ..graph.edge_set import edge_ends
-from .common import Embeddings, Score, checked_vectors, summarize
 from .link_split import LinkSplit
+from .score import Score, summarize
 
 LinkScorer = Callable[[EdgeType, Tensor], Tensor]
 
@@ -117,7 +117,9 @@ def _vector_scorer(
 
     source, target = edge_ends(rng.permutation(split.relation.keys)[:_MAX_CLASSIFIER_LINKS])
     negative = split.draw_negatives(source, 1, rng)[:, 0]
-    x = torch.cat([features(source, target), features(source, negative)[negative >= 0]])
+    x = torch.cat(
+        [features(source, target), features(source, negative)[torch.tensor(negative >= 0)]]
+    )
     classifier = LogisticRegression(max_iter=1000).fit(x.numpy(), np.arange(len(x)) < len(source))
     return lambda _, pairs: torch.from_numpy(classifier.decision_function(features(*pairs).numpy()))
 

@@ -10,8 +10,8 @@ from sklearn.metrics import f1_score, normalized_mutual_info_score
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from ..checks import check_float, check_int
-from .common import Embeddings, Score, checked_vectors, summarize
+from ..checks import Embeddings, check_float, check_int, checked_vectors
+from .score import Score, summarize
 
 
 def node_classification(

@@ -10,9 +10,8 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from torch import Tensor
 
-from ..checks import check_choice, check_int
+from ..checks import Embeddings, check_choice, check_int, checked_vectors
 from ..nn.storage import FilePath
-from .common import Embeddings, checked_vectors
 from .explanation import Contrast
 
 _MARKERS = "osD^v"
@@ -35,7 +34,7 @@ def new_figure(
 
 
 def _literal(text: object) -> str:
-    """matplotlib reads text between dollar signs as a formula, and hides a label that starts with _."""
+    """matplotlib reads $...$ as a formula, and hides a label that starts with an underscore."""
     return str(text).replace("$", r"\$").replace("_", "\u200b_", str(text).startswith("_"))
 
 

@@ -8,20 +8,26 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..checks import check_choice, check_fits_in_memory, check_flag, check_int
+from ..checks import (
+    Embeddings,
+    check_choice,
+    check_fits_in_memory,
+    check_flag,
+    check_int,
+    checked_vectors,
+)
 from ..graph import NodeIndex, Schema
 from ..nn import RFRL
-from .common import Embeddings, checked_vectors
 
 _QUERIES_PER_BLOCK = 1024
 _CANDIDATES_PER_BLOCK = 8192
 
 
 class Ranking(NamedTuple):
-    """Both are shaped [queries, k], best first. `index` is -1 where the candidates ran out."""
+    """Both are shaped [queries, k], best first. `node` is -1 where the candidates ran out."""
 
     score: Tensor
-    index: Tensor
+    node: Tensor
 
 
 @torch.no_grad()
@@ -34,7 +40,7 @@ def nearest_nodes(
     among: str | None = None,
     metric: str = "cosine",
 ) -> Ranking:
-    """For the nodes `index`, the `k` most similar other nodes of the type `among` (default: their own).
+    """The `k` nodes most similar to each of `index`, of the type `among` (default: their own).
 
     The score is the "cosine", or the negated "euclidean" distance. Isolated nodes, whose vectors
     are zero, are near nothing.
@@ -114,7 +120,7 @@ def _top_k(
         query, candidate = excluded[
             :, slice(*np.searchsorted(excluded[0], [rows.start, rows.stop]))
         ]
-        score, index = best.score[rows, :0], best.index[rows, :0]
+        score, index = best.score[rows, :0], best.node[rows, :0]
         for left in range(0, num_candidates, width):
             scores = block(rows, slice(left, left + width))
             inside = (candidate >= left) & (candidate < left + width)
@@ -122,5 +128,5 @@ def _top_k(
             found, place = scores.topk(min(k, scores.size(1)))
             score, order = torch.cat([score, found], dim=1).topk(k)
             index = torch.cat([index, place + left], dim=1).gather(1, order)
-        best.score[rows], best.index[rows] = score, index.masked_fill(score == -torch.inf, -1)
+        best.score[rows], best.node[rows] = score, index.masked_fill(score == -torch.inf, -1)
     return best

@@ -1,4 +1,4 @@
-"""Takes node counts, edges and weights out of PyG's containers, checked and without changing them."""
+"""Takes node counts, edges and weights out of PyG's containers, checked and unchanged."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""Finds which stored edge types are each other's reverse, and completes every relation both ways."""
+"""Finds which stored edge types are each other's reverse, and completes relations both ways."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -22,7 +22,7 @@ class Schema:
         num_nodes: Per node type.
         edge_types: The data's own in its order, then the reverses that it does not store.
         reverse: Per edge type, the one that walks it backwards; -1 in a directed graph.
-        same_as: Per edge type, the one that holds its edges: itself, unless it only repeats another.
+        same_as: Per edge type, the one that holds its edges: itself, unless it repeats another.
     """
 
     node_types: tuple[str, ...]

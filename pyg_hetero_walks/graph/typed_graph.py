@@ -2,7 +2,7 @@
 
 import zlib
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -135,7 +135,7 @@ class TypedGraph:
     def edge_index_dict(self) -> dict[EdgeType, torch.Tensor]:
         """The steps along each edge type that has any, in per-type ids."""
         edges = {}
-        for i in np.flatnonzero(self.relation_size):
+        for i in np.flatnonzero(self.relation_size).tolist():
             sources, targets = map(self.schema.node_range, self.schema.edge_types[i][::2])
             own = self.edges_of(i)
             source = np.searchsorted(self.rowptr, own, side="right") - 1
@@ -176,7 +176,7 @@ class TypedGraph:
         return steps[forward] / max(self.num_edges, 1)
 
 
-GraphInput = Data | HeteroData | TypedGraph
+GraphInput: TypeAlias = Data | HeteroData | TypedGraph
 
 
 def as_typed_graph(

@@ -162,13 +162,12 @@ def regroup(
 
 
 @kernel
-def hashed_signs(patterns: Array, out: Array) -> None:
-    """Gives each row of `patterns` a row of 1 and -1 that depends on nothing else."""
+def hashed_signs(patterns: Array, first_column: int, out: Array) -> None:
+    """Gives each row of `patterns` up to 64 signs, 1 or -1, that depend on nothing else."""
     for i in range(len(patterns)):
         key = uint64(0)
         for value in patterns[i]:
             key = random_bits(key, value) if value >= 0 else key + uint64(1)
-        for begin in range(0, out.shape[1], 64):
-            bits, row = random_bits(key, begin), out[i, begin:]
-            for k in range(min(64, len(row))):
-                row[k] = 1 if bits >> uint64(k) & uint64(1) else -1
+        bits, row = random_bits(key, first_column), out[i]
+        for k in range(len(row)):
+            row[k] = 1 if bits >> uint64(k) & uint64(1) else -1

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types, uint64
+from numba import int64, types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -117,7 +117,7 @@ def add_to_rows(
         if first <= row < last:
             for entry in range(uint64(rowptr[r]), uint64(rowptr[r + 1])):
                 if width:
-                    upcoming = col[min(np.int64(entry) + LOOKAHEAD, len(col) - 1)] * width
+                    upcoming = col[min(int64(entry) + LOOKAHEAD, len(col) - 1)] * width
                     for position in range(upcoming, upcoming + width, LANES):
                         prefetch(x, position)
                 if col[entry] >= 0:

@@ -81,11 +81,11 @@ def walk(
                             rest = fraction[w] * uint64(degree) + uint64(edge - begin)
                             edge, fraction[w] = begin + below(fraction[w], degree), rest
                         prefetch(col, edge)
+                        if len(alias):
+                            prefetch(alias, 2 * edge)
                 chosen[w] = edge
 
             if len(alias):
-                for w in range(size):
-                    prefetch(alias, 2 * chosen[w])
                 for w in range(size):
                     edge = chosen[w]
                     if edge >= 0:

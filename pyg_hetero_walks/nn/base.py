@@ -312,8 +312,8 @@ def split_by_type(vectors: Tensor, schema: Schema) -> dict[str, Tensor]:
     return dict(zip(schema.node_types, vectors.split(list(schema.num_nodes)), strict=True))
 
 
-def _classes_by_name(cls: type) -> dict[str, Any]:
-    classes = {cls.__name__: cls}
+def _classes_by_name(cls: type[WalkModel]) -> dict[str, Any]:
+    classes: dict[str, Any] = {cls.__name__: cls}
     for subclass in cls.__subclasses__():
         classes |= _classes_by_name(subclass)
     return classes

@@ -30,6 +30,7 @@ class CountsBatch(NamedTuple):
     node: Tensor
     node_ptr: list[int]
     target: SparseRows
+    num_tokens: int
 
 
 class CountsBatches:
@@ -41,7 +42,7 @@ class CountsBatches:
         counts = Counts.stack(list(self.sampler.stream_counts(node, job.key)))
         node_ptr = np.searchsorted(node, self.sampler.graph.schema.offsets).tolist()
         target = root_frequencies(counts, self.sampler)
-        return CountsBatch(torch.from_numpy(node), node_ptr, target)
+        return CountsBatch(torch.from_numpy(node), node_ptr, target, len(self.sampler.lexicon))
 
 
 class CountsSolver(torch.nn.Module):

@@ -19,6 +19,10 @@ _WIDTH = 128
 _POWER_ITERATIONS = 4
 _SPARSE_SHARE = 0.1
 _SOFTNESS = 0.25
+_VALUES_PER_CHUNK = 2**24
+_MIN_SAMPLE_ROWS = 8192
+
+Scaling = dict[str, Any]
 
 
 def _as_rows(x: Tensor) -> SparseRows:
@@ -31,45 +35,49 @@ def _as_rows(x: Tensor) -> SparseRows:
     return SparseRows.from_numpy(np.searchsorted(row, np.arange(len(x) + 1)), col, value)
 
 
+def _sample(x: Tensor, generator: torch.Generator) -> Tensor:
+    size = max(_VALUES_PER_CHUNK // x.size(1), _MIN_SAMPLE_ROWS)
+    if len(x) <= size:
+        return x
+    rows = x.index_select(0, torch.randperm(len(x), generator=generator)[:size])
+    return rows.coalesce() if rows.is_sparse else rows
+
+
+def _fit_scaling(rows: SparseRows, num_columns: int) -> Scaling:
+    """Makes columns comparable: TF-IDF for mostly empty ones, standard scores for the others."""
+    col, value, num_rows = rows.col.numpy(), rows.value.double().numpy(), rows.num_rows
+    filled = np.bincount(col, value != 0, num_columns)
+    is_sparse = bool(filled.sum() < _SPARSE_SHARE * num_rows * num_columns)
+    if is_sparse:
+        shift = np.zeros(num_columns)
+        size = np.sqrt(np.bincount(col, value**2, num_columns) / filled.clip(min=1))
+        size /= 1 + np.log((1 + num_rows) / (1 + filled))
+    else:
+        shift = np.bincount(col, value, num_columns) / num_rows
+        squares = np.bincount(col, (value - shift[col]) ** 2 * (value != 0), num_columns)
+        size = np.sqrt((squares + (num_rows - filled) * shift**2) / num_rows * num_columns)
+        size[size <= 1e-9 * np.abs(shift)] = 0
+    factor = np.divide(1, size, out=np.zeros(num_columns), where=size > 0)
+    return {"is_sparse": is_sparse, "shift": torch.tensor(shift), "factor": torch.tensor(factor)}
+
+
+def _scaled(x: Tensor, scaling: Scaling) -> SparseRows:
+    if not scaling["is_sparse"]:
+        return _as_rows(((x.to_dense() - scaling["shift"]) * scaling["factor"]).float())
+    rows = _as_rows(x)
+    value, row = rows.value * scaling["factor"][rows.col], rows.entry_rows()
+    norm = value.new_zeros(len(x)).index_add_(0, row, value.square()).sqrt()
+    return rows._replace(value=(value / norm.clamp(min=1e-12)[row]).float())
+
+
+def _reduced(x: Tensor, scaling: Scaling, basis: Tensor) -> Tensor:
+    chunks = [x] if x.is_sparse else x.split(max(_VALUES_PER_CHUNK // x.size(1), 1))
+    return torch.cat([sparse_matmul(_scaled(chunk, scaling), basis) for chunk in chunks])
+
+
 def _smoothed(x: Tensor, steps: Steps) -> Tensor:
     """Unbiased, since a bias towards small relations would wash features out through their hubs."""
     return hop_average(x, step_matrix(steps._replace(bias_strength=0.0)), _HOPS)
-
-
-class _Scaling:
-    """Makes columns comparable: TF-IDF for mostly empty ones, standard scores for the others."""
-
-    @staticmethod
-    def fit(parts: list[SparseRows], num_columns: int) -> dict[str, Any]:
-        col = np.concatenate([part.col.numpy() for part in parts])
-        value = np.concatenate([part.value.numpy() for part in parts]).astype(np.float64)
-        num_rows = sum(part.num_rows for part in parts)
-        filled = np.bincount(col, value != 0, num_columns)
-        is_sparse = bool(filled.sum() < _SPARSE_SHARE * num_rows * num_columns)
-        if is_sparse:
-            shift = np.zeros(num_columns)
-            size = np.sqrt(np.bincount(col, value**2, num_columns) / filled.clip(min=1))
-            size /= 1 + np.log((1 + num_rows) / (1 + filled))
-        else:
-            shift = np.bincount(col, value, num_columns) / num_rows
-            squares = np.bincount(col, (value - shift[col]) ** 2 * (value != 0), num_columns)
-            size = np.sqrt((squares + (num_rows - filled) * shift**2) / num_rows * num_columns)
-            size[size <= 1e-9 * np.abs(shift)] = 0
-        factor = np.divide(1, size, out=np.zeros(num_columns), where=size > 0)
-        return {
-            "is_sparse": is_sparse,
-            "shift": torch.from_numpy(shift),
-            "factor": torch.from_numpy(factor),
-        }
-
-    @staticmethod
-    def apply(scaling: dict[str, Any], x: Tensor, rows: SparseRows | None = None) -> SparseRows:
-        if not scaling["is_sparse"]:
-            return _as_rows(((x.to_dense() - scaling["shift"]) * scaling["factor"]).float())
-        rows = _as_rows(x) if rows is None else rows
-        value, row = rows.value * scaling["factor"][rows.col], rows.entry_rows()
-        norm = value.new_zeros(len(x)).index_add_(0, row, value.square()).sqrt()
-        return rows._replace(value=(value / norm.clamp(min=1e-12)[row]).float())
 
 
 class FeatureEncoder(torch.nn.Module):
@@ -90,37 +98,27 @@ class FeatureEncoder(torch.nn.Module):
         self, features: dict[str, Tensor], schema: Schema, steps: Steps, generator: torch.Generator
     ) -> None:
         if not features:
-            raise ValueError(
-                "use_features=True, but no node type has `x`. Add it or leave the option out"
-            )
+            raise ValueError("use_features=True, but no node type has `x`. Add it, or pass False")
         dim = self.vectors.size(1)
         width = max(_WIDTH, dim)
         reduced = torch.zeros(schema.total_nodes, width)
         self._state = {"types": {}}
         widths = list(dict.fromkeys(x.size(1) for x in features.values()))
         for group, num_columns in enumerate(widths):
-            raw = {name: _as_rows(x) for name, x in features.items() if x.size(1) == num_columns}
-            scaling = _Scaling.fit(list(raw.values()), num_columns)
-            scaled = {
-                name: _Scaling.apply(scaling, features[name], rows) for name, rows in raw.items()
-            }
+            members = {name: x for name, x in features.items() if x.size(1) == num_columns}
+            samples = [_sample(x, generator) for x in members.values()]
+            scaling = _fit_scaling(SparseRows.stack([*map(_as_rows, samples)]), num_columns)
+            sample = SparseRows.stack([_scaled(x, scaling) for x in samples])
             basis = top_right_singular_vectors(
-                SparseRows.stack(list(scaled.values())),
-                num_columns,
-                width,
-                generator,
-                _POWER_ITERATIONS,
+                sample, num_columns, width, generator, _POWER_ITERATIONS
             )
             # Unrelated features start in different columns, so that averaging does not mix them.
             basis = F.pad(basis, (0, width - basis.size(1))).roll(group * width // len(widths), 1)
-            for name, rows in scaled.items():
-                own = sparse_matmul(rows, basis)
-                self._state["types"][name] = {
-                    "scaling": scaling,
-                    "basis": basis,
-                    "mean": own.mean(0),
-                }
-                reduced[schema.node_range(name)] = own - own.mean(0)
+            for name, x in members.items():
+                own = _reduced(x, scaling, basis)
+                mean = own.mean(0)
+                self._state["types"][name] = {"scaling": scaling, "basis": basis, "mean": mean}
+                reduced[schema.node_range(name)] = own - mean
 
         smooth = _smoothed(reduced, steps)
         rotation = torch.linalg.eigh((smooth.t() @ smooth).double()).eigenvectors
@@ -134,14 +132,11 @@ class FeatureEncoder(torch.nn.Module):
         rotation = self._state["rotation"]
         reduced = torch.zeros(schema.total_nodes, rotation.size(1))
         for name, fitted in self._state["types"].items():
-            if name not in features or features[name].size(1) != len(fitted["basis"]):
-                raise ValueError(
-                    f"{name!r} needs an `x` with the fitted {len(fitted['basis'])} columns"
-                )
-            rows = _Scaling.apply(fitted["scaling"], features[name])
-            reduced[schema.node_range(name)] = (
-                sparse_matmul(rows, fitted["basis"]) - fitted["mean"]
-            ) @ rotation
+            num_columns = len(fitted["basis"])
+            if name not in features or features[name].size(1) != num_columns:
+                raise ValueError(f"{name!r} needs an `x` with the fitted {num_columns} columns")
+            own = _reduced(features[name], fitted["scaling"], fitted["basis"])
+            reduced[schema.node_range(name)] = (own - fitted["mean"]) @ rotation
         return self._bounded(_smoothed(reduced, steps))
 
     def _bounded(self, vectors: Tensor) -> Tensor:

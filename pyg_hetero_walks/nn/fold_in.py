@@ -15,11 +15,12 @@ _EDGES_PER_CHUNK = 2**22
 
 def ids_in_extension(old: TypedGraph, new: TypedGraph) -> np.ndarray:
     """Each old node's graph-wide id in `new`, which must hold every old node and edge."""
-    advice = "embed needs the fitted graph with nodes appended and edges added. Otherwise fit anew"
+    advice = "embed needs the fitted graph plus appended nodes and added edges"
     counts = dict(new.schema.named_counts)
     if set(counts) != set(old.schema.node_types):
         raise ValueError(
-            f"The node types {list(counts)} are not the fitted {list(old.schema.node_types)}. {advice}"
+            f"The node types {list(counts)} are not the fitted {list(old.schema.node_types)}. "
+            f"{advice}"
         )
     for name, count in old.schema.named_counts:
         if counts[name] < count:
@@ -38,8 +39,8 @@ def ids_in_extension(old: TypedGraph, new: TypedGraph) -> np.ndarray:
         if not kept.all():
             lost = kept.argmin()
             ends = old.schema.split_ids(torch.tensor([source[lost], target[lost]]))[1].tolist()
-            name = old.schema.edge_types[relation[lost]]
-            raise ValueError(f"The fitted edge {ends} of {name} is missing. {advice}")
+            edge_type = old.schema.edge_types[relation[lost]]
+            raise ValueError(f"The fitted edge {ends} of {edge_type} is missing. {advice}")
     return ids
 
 

@@ -311,7 +311,7 @@ class GNNBaseline(NodeModel):
 
     @contextmanager
     def _own_random_state(self, *purpose: str | int) -> Iterator[None]:
-        """PyG's layers draw from torch's global generator, which a seeded model must not disturb."""
+        """PyG's layers draw from torch's global generator, which a model must not disturb."""
         with torch.random.fork_rng():
             torch.manual_seed(derive_key(self._key, *purpose))
             yield

@@ -16,7 +16,7 @@ from ..sampler.counts import Counts
 from ..sampler.keys import derive_key
 from .base import EpochJobs, WalkModel, read_graph, split_by_type
 from .counts_solver import CountsBatch, CountsBatches, CountsSolver, root_frequencies
-from .ops import SparseRows, fill_uniform, sparse_matmul
+from .ops import fill_uniform, sparse_matmul
 from .sgd_solver import SGDBatch, SGDBatches, SGDSolver
 from .training import FitOptions, Run, progress_bar, train
 
@@ -40,8 +40,8 @@ class HAWE(WalkModel):
         walk_length, walks_per_node, use_relations: As in `AnonymousWalkSampler`.
         solver: "counts" solves for the vectors from each node's pattern counts, so `fit` has no
             use for `epochs`. "sgd" is the paper's PV-DM with a hierarchical softmax.
-        min_walk_length: For "counts", walks also count at every length from this one up, so
-            `walk_length` needs little tuning. None gives the paper's plain patterns.
+        min_walk_length: For "counts", walks also count at every length from this one up to 8,
+            so `walk_length` needs little tuning. None gives the paper's plain patterns.
         window: For "sgd", how many walks on either side of one are its context.
         weight_attr, directed, rev_edge_types: How the graph is read; see `TypedGraph`.
         seed: Fixes the result at a given thread count. None draws from torch's generator.
@@ -105,6 +105,10 @@ class HAWE(WalkModel):
 
     def loss(self, batch: CountsBatch | SGDBatch) -> Tensor:
         """The reconstruction error for "counts", the negative log-probability for "sgd"."""
+        if batch.num_tokens != len(self.lexicon):
+            raise ValueError(
+                "The batch is of another lexicon. Take batches from a new model.loader()"
+            )
         return self.solver.loss(self._rows(batch.node), batch)  # type: ignore[arg-type]
 
     def embed(self, data: GraphInput) -> dict[str, Tensor]:
@@ -238,12 +242,13 @@ class HAWE(WalkModel):
             if bar is not None:
                 bar.update(len(vectors))
 
+    @torch.inference_mode(False)
     def _infer(self, sampler: AnonymousWalkSampler, vectors: Tensor, linked: np.ndarray) -> Tensor:
         """Trains new node vectors, as `fit` does, under a frozen copy of the solver."""
         twin = copy.copy(self)
         twin._parameters, twin._buffers, twin._modules = {}, dict(self._buffers), {}
         twin.graph, twin.schema, twin.sampler = sampler.graph, sampler.graph.schema, sampler
-        twin.embedding = torch.nn.Parameter(vectors)
+        twin.embedding = torch.nn.Parameter(vectors.clone())
         twin.is_isolated = torch.from_numpy(~linked)
         twin.solver = copy.deepcopy(self.solver).requires_grad_(False)
         twin._epochs_drawn = 0

@@ -40,7 +40,7 @@ class ReadoutCache:
 
 
 class _CachedRows(torch.autograd.Function):
-    """Runs the readout again for a backward pass, so that any number of them can share one value."""
+    """Runs the readout again for each backward pass, so that they can all share one value."""
 
     @staticmethod
     def forward(ctx: Any, value: Tensor, readout: Any, rows: Tensor, *parameters: Tensor) -> Tensor:

@@ -7,7 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..checks import check_choice, check_flag, check_float, check_int, optional_int
+from ..checks import (
+    check_choice,
+    check_fits_in_memory,
+    check_flag,
+    check_float,
+    check_int,
+    optional_int,
+)
 from ..graph import EdgeType, GraphInput, ReverseEdgeTypes
 from ..graph.read import read_features
 from ..sampler import TypeAwareBiasedSampler
@@ -16,6 +23,7 @@ from .base import EpochJobs, WalkModel, read_graph, split_by_type
 from .features import FeatureEncoder
 from .fold_in import fold_in_, ids_in_extension
 from .ops import fill_uniform, gather_dot, grouped_matmul, take_rows
+from .readout_cache import ReadoutCache
 from .rfrl_batches import INTER, INTRA, RFRLBatch, RFRLBatches
 from .rfrl_networks import (
     Discriminators,
@@ -24,7 +32,6 @@ from .rfrl_networks import (
     intra_fake_losses,
     real_loss,
 )
-from .readout_cache import ReadoutCache
 from .smoothing import centre_types_, hop_average, spectral_start_, step_matrix
 
 _START_NORM = 2.2
@@ -59,7 +66,7 @@ class RFRL(WalkModel):
             intra-type phase.
         use_offsets: Add a learned offset per node type and relation to each logit.
         epochs_per_phase: None alternates the intra- and inter-type phase after every batch. A
-            number alternates after that many epochs, and the second phase replays the first's walks.
+            number alternates after that many epochs, and both phases get the same walks.
         init: "spectral" starts from the graph's broad layout, "random" from noise.
         smoothing_hops: The returned vectors are averaged over this many steps of a walk. With 0
             they are the paper's f(i), unchanged.
@@ -134,6 +141,12 @@ class RFRL(WalkModel):
         self.sampler = sampler
         self.features = FeatureEncoder(len(self.embedding), feature_dim) if use_features else None
         dim = self.embedding.size(1)
+        num_matrices = 2 * len(self.schema.node_types) + len(self.schema.edge_types)
+        check_fits_in_memory(
+            16 * num_matrices * dim**2,
+            f"Training {num_matrices:,} matrices",
+            "Lower 'embedding_dim'",
+        )
         self.discriminators = Discriminators(self.schema, dim, use_offsets)
         num_types, num_relations = (
             len(self.schema.node_types),

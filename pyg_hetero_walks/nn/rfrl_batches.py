@@ -1,6 +1,6 @@
 """Packs the sampler's pairs into the tensors that RFRL's loss reads."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -45,7 +45,8 @@ class RFRLBatch(NamedTuple):
     noise: Tensor
 
     def to(self, device: torch.device | str) -> "RFRLBatch":
-        return self._make(x.to(device) if isinstance(x, Tensor) else x for x in self)  # type: ignore[misc]
+        moved: list[Any] = [x.to(device) if isinstance(x, Tensor) else x for x in self]
+        return RFRLBatch(*moved)
 
 
 class RFRLBatches:

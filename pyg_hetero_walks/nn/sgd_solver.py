@@ -64,6 +64,7 @@ class SGDBatch(NamedTuple):
     target_of_turn: Tensor
     fork: Tensor
     sign: Tensor
+    num_tokens: int
 
 
 class SGDBatches:
@@ -99,6 +100,7 @@ class SGDBatches:
             torch.from_numpy(target_of_turn),
             torch.from_numpy(tree.fork.take(turn)[:, None]),
             torch.from_numpy(tree.sign.take(turn)),
+            len(self.sampler.lexicon),
         )
 
 

@@ -75,7 +75,7 @@ class Run:
         }
         if self.path is not None:
             self._resume(Path(self.path))
-        step = (self.resumed or {}).get("step")
+        step = None if self.resumed is None else self.resumed["step"]
         self.ranks.require_agreement(self.identity | {"random key": model._key, "checkpoint": step})
         self.ranks.copy_from_first(model.parameters())
 

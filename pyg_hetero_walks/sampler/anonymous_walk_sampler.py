@@ -19,18 +19,20 @@ from .walk_sampler import WalkSampler
 
 Result = TypeVar("Result")
 
-MAX_WALKS_PER_NODE = 2**22
+MAX_WALKS_PER_NODE = 2**20
+# Longer prefixes are nearly as rare as whole walks, and would make the cost quadratic.
+_LONGEST_PREFIX = 8
 _POSITIONS_PER_CHUNK = 2**20
 
 
 class PatternChunk(NamedTuple):
-    """Some nodes' walks: `index` [nodes, walks] points into the chunk's distinct `patterns`.
+    """Some nodes' walks: `place` [nodes, walks] points into the chunk's distinct `patterns`.
 
     The patterns are not coarsened yet.
     """
 
     patterns: np.ndarray
-    index: np.ndarray
+    place: np.ndarray
 
 
 class AnonymousWalkSampler:
@@ -43,8 +45,8 @@ class AnonymousWalkSampler:
         walks_per_node: Walks from each start.
         kind: "aw", "haw" or "chaw".
         use_relations: Make the relation of each step part of the pattern.
-        min_walk_length: `sample_counts` also counts each walk's first `min_walk_length`,
-            `min_walk_length + 1`, ... steps, as shorter patterns. None counts whole walks only.
+        min_walk_length: `sample_counts` also counts each walk's first steps as shorter
+            patterns, at every length from this one up to 8. None counts whole walks only.
         stratified: Spread a node's walks evenly over its possible first steps. Counts keep their
             expected values and get less noisy, but the walks are ordered and not independent.
         lexicon: A lexicon to use frozen: it stays as it is, and patterns that it lacks get the
@@ -81,7 +83,9 @@ class AnonymousWalkSampler:
         )
         self.graph = self.walker.graph
         shortest = optional_int("min_walk_length", min_walk_length) or walk_length
-        self._lengths = np.arange(min(shortest, walk_length), walk_length + 1)
+        self._lengths = np.array(
+            [*range(shortest, min(walk_length, _LONGEST_PREFIX + 1)), walk_length]
+        )
         self.counts_per_node = len(self._lengths) * self.walker.walks_per_node
         self.stratified = check_flag("stratified", stratified)
         schema = self.graph.schema
@@ -105,7 +109,7 @@ class AnonymousWalkSampler:
         starts = self.walker.starts(node_type, index)
         self.walker.check_fits(len(starts), 4 * len(self.lexicon.channels))
         chunks = self.stream(starts, self._whole_walks)
-        parts = (self.portable(chunk.patterns)[chunk.index] for chunk in chunks)
+        parts = (self.portable(chunk.patterns)[chunk.place] for chunk in chunks)
         shape = (len(self.lexicon.channels), self.walker.walk_length + 1)
         return self._collect(parts, (len(starts), self.walker.walks_per_node, *shape), np.int32)
 
@@ -155,7 +159,7 @@ class AnonymousWalkSampler:
         self, starts: np.ndarray, key: int | None = None, streams: np.ndarray | None = None
     ) -> Iterator[np.ndarray]:
         for chunk in self.stream(starts, self._whole_walks, key, streams):
-            yield self._tokens(chunk.patterns)[chunk.index]
+            yield self._tokens(chunk.patterns)[chunk.place]
 
     def stream_counts(
         self, starts: np.ndarray, key: int | None = None, streams: np.ndarray | None = None
@@ -192,7 +196,7 @@ class AnonymousWalkSampler:
         if self.lexicon.kind != "chaw":
             return chunk
         patterns, place = self._distinct(chunk.patterns)
-        return PatternChunk(patterns, place.take(chunk.index))
+        return PatternChunk(patterns, place.take(chunk.place))
 
     def count(self, chunk: PatternChunk) -> tuple[np.ndarray, Counts]:
         """A chunk's distinct patterns of every counted length, and each node's counts of them.
@@ -200,7 +204,7 @@ class AnonymousWalkSampler:
         A walk determines its prefixes and its CHAW, so only the few distinct walks are converted.
         """
         whole = chunk.patterns
-        counts = Counts.of(chunk.index, whole.shape[-1])
+        counts = Counts.of(chunk.place, whole.shape[-1])
         if len(self._lengths) == 1 and self.lexicon.kind != "chaw":
             return whole, counts
         is_cut = np.arange(whole.shape[1])[:, None] > self._lengths

@@ -60,7 +60,7 @@ class PatternTable:
         self.size = 0
 
     def tokens(self, patterns: np.ndarray, grow: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The token of each of `patterns` [channel, position, n], and where new ones first stand."""
+        """The token of each of `patterns` [channel, position, n], and where new ones stand."""
         num_patterns = patterns.shape[-1]
         keys = np.zeros((len(self._known), num_patterns), np.uint64)
         fields = np.ascontiguousarray(patterns).reshape(len(self._word), num_patterns)

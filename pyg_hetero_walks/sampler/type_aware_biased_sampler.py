@@ -62,7 +62,7 @@ class WalkBatch:
         return self.queues(type_of_place.take(self.place), len(sizes))
 
     def queues(self, group: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The visits sorted by `group`: each group's bounds, the nodes, and their flat positions."""
+        """The visits sorted by `group`: each group's bounds, the nodes, and their positions."""
         ptr = np.cumsum(np.bincount(group + 1, minlength=size + 1))
         ptr -= ptr[0]
         queue, position = np.empty(ptr[-1], np.int32), np.empty(ptr[-1], np.int64)

@@ -104,7 +104,8 @@ def from_tables(
             mention(t, values) for t, values in zip(edge_type[::2], columns, strict=True)
         ]
 
-    data, node_ids, rows = HeteroData(), NodeIds(), {}
+    data, node_ids = HeteroData(), NodeIds()
+    rows: dict[tuple[str, int], Tensor] = {}
     for node_type, parts in mentions.items():
         encoded = pa.concat_arrays(parts).dictionary_encode()
         node_ids[node_type] = encoded.dictionary.to_pylist()

@@ -103,13 +103,13 @@ class DelimitedFile:
             is_like_values = "0" in _shape(name) and _shape(name) in map(_shape, values)
             if name and (is_like_values or name in values):
                 raise ValueError(
-                    f"{self.path}, line {first.line} does not look like a header: {name!r} could be "
-                    "a value of its column. Start the file with column names, or name the columns to read"
+                    f"{self.path}, line {first.line} does not look like a header: {name!r} could "
+                    "be a value of its column. Start with column names, or name the columns to read"
                 )
         if _could_be_names_too(columns):
             raise ValueError(
-                f"{self.path}: both line {first.line} and line {below[0].line} could be the header. "
-                "Delete the title, or name the columns to read"
+                f"{self.path}: both line {first.line} and line {below[0].line} could be the "
+                "header. Delete the title, or name the columns to read"
             )
         return first
 
@@ -154,7 +154,8 @@ class DelimitedFile:
                 if len(cells) != len(names):
                     raise ValueError(
                         f"{self.path}, line {line} has {len(cells)} cell(s), but the header has "
-                        f"{len(names)}. Fill in what is missing, and quote values that hold {self.separator!r}"
+                        f"{len(names)}. Fill in what is missing, and quote values that hold "
+                        f"{self.separator!r}"
                     ) from error
             raise ValueError(f"{self.path} cannot be read: {error}") from error
 

@@ -11,7 +11,7 @@ import pyarrow.parquet
 import torch
 from torch import Tensor
 
-from ..evaluation.common import checked_vectors
+from ..checks import checked_vectors
 from ..nn import WalkModel
 from ..nn.storage import FilePath
 from .build import NodeIds
@@ -26,7 +26,7 @@ def file_name(node_type: str) -> str:
     return "".join(safe).replace(".", "%2E", node_type.startswith(".")) + ".parquet"
 
 
-def _result_files(folder: Path) -> dict[str, Path]:
+def result_files(folder: Path) -> dict[str, Path]:
     files = {}
     for path in sorted(folder.glob("*.parquet")):
         try:
@@ -86,7 +86,7 @@ def write_embeddings(
             model.save(Path(scratch, MODEL_FILE))
 
         path.mkdir(exist_ok=True)
-        stale = set(_result_files(path).values())
+        stale = set(result_files(path).values())
         for file in list(Path(scratch).iterdir()):
             os.replace(file, path / file.name)
             stale.discard(path / file.name)
@@ -98,7 +98,7 @@ def read_embeddings(
     folder: FilePath, node_types: Sequence[str] | None = None
 ) -> tuple[dict[str, Tensor], NodeIds]:
     """The vectors and ids of some or all node types of a result folder."""
-    files = _result_files(Path(folder))
+    files = result_files(Path(folder))
     if not files:
         raise ValueError(f"{folder} holds no embeddings. Give the folder that `embed` wrote")
     embeddings, ids = {}, NodeIds()

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch_geometric.data.datapipes import functional_transform
 
-from ..checks import check_fits_in_memory, check_flag, check_int, check_seed, optional_int
+from ..checks import check_flag, check_int, check_seed, optional_int
 from ..graph import ReverseEdgeTypes
 from ..kernels.patterns import hashed_signs
 from ..nn.counts_solver import root_frequencies
@@ -58,7 +58,7 @@ class AddAnonymousWalkPE(WalkTransform):
 
     def forward(self, data: Graph) -> Graph:
         sampler = AnonymousWalkSampler(
-            self.read(data),
+            self.read(data, 8 * self.dim),
             self.walk_length,
             self.walks_per_node,
             kind=self.kind,
@@ -68,13 +68,16 @@ class AddAnonymousWalkPE(WalkTransform):
         )
         graph = sampler.graph
         shape = (graph.schema.total_nodes, self.dim)
-        check_fits_in_memory(8 * shape[0] * shape[1], "The encoding", "Lower 'dim'")
 
         def project(chunk: PatternChunk) -> np.ndarray:
             patterns, counts = sampler.count(chunk)
-            signs = np.empty((patterns.shape[-1], self.dim), np.float32)
-            hashed_signs(sampler.portable(patterns).reshape(len(signs), -1), signs)
-            return sparse_matmul(root_frequencies(counts, sampler), torch.from_numpy(signs)).numpy()
+            portable = sampler.portable(patterns).reshape(patterns.shape[-1], -1)
+            frequencies, strips = root_frequencies(counts, sampler), []
+            for first in range(0, self.dim, 64):
+                signs = torch.empty(len(portable), min(64, self.dim - first), dtype=torch.float32)
+                hashed_signs(portable, first, signs.numpy())
+                strips.append(sparse_matmul(frequencies, signs))
+            return torch.cat(strips, dim=1).numpy()
 
         key = key_from_torch() if self.seed is None else derive_key(self.seed)
         encoding = fill_rows(

@@ -41,12 +41,13 @@ class AddAnonymousWalks(WalkTransform):
         self.kind, self.walk_length = form.kind, form.walk_length
         self.walks_per_node = check_int("walks_per_node", walks_per_node)
         self.lexicon = None if lexicon is None else form.require_same_form(lexicon)
+        self._bytes_per_walk = 4 * len(form.channels) * (walk_length + 1) if lexicon is None else 8
         self.attr_name = check_attr_name(attr_name)
         self.seed, self._keys = seed, KeySequence(seed)
 
     def forward(self, data: Graph) -> Graph:
         sampler = AnonymousWalkSampler(
-            self.read(data),
+            self.read(data, 2 * self.walks_per_node * self._bytes_per_walk),
             self.walk_length,
             self.walks_per_node,
             kind=self.kind,

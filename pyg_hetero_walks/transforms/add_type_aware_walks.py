@@ -55,11 +55,10 @@ class AddTypeAwareWalks(WalkTransform):
         self.seed, self._keys = seed, KeySequence(seed)
 
     def forward(self, data: Graph) -> Graph:
-        graph = self.read(data)
+        graph = self.read(data, 42 * self.walks_per_node * (self.walk_length + 1))
         schema, key = graph.schema, self._keys.next()
         sampler = WalkSampler(graph, self.walk_length, self.walks_per_node, bias=self.bias)
         starts = sampler.starts(None, None)
-        sampler.check_fits(len(starts), 42)
         node, relation = sampler.transitions.walk(starts, self.walks_per_node, key, relations=True)
 
         first_key = _NO_NODE + 1 + (derive_key(key, graph.checksum()) >> 2)

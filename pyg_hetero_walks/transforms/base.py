@@ -1,18 +1,18 @@
 """What the transforms share: their repr, how they read a graph, and where they store results."""
 
 import inspect
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import BaseTransform
 
-from ..checks import check_flag
+from ..checks import check_fits_in_memory, check_flag
 from ..graph import ReverseEdgeTypes, Schema, TypedGraph
-from ..graph.read import node_stores
+from ..graph.read import node_stores, read_num_nodes
 
-Graph = Data | HeteroData
+Graph: TypeAlias = Data | HeteroData
 
 
 class Transform(BaseTransform):
@@ -36,7 +36,13 @@ class WalkTransform(Transform):
         self.directed = check_flag("directed", directed)
         self.rev_edge_types = rev_edge_types
 
-    def read(self, data: Graph) -> TypedGraph:
+    def read(self, data: Graph, bytes_per_node: int) -> TypedGraph:
+        num_nodes = sum(read_num_nodes(data).values())
+        check_fits_in_memory(
+            num_nodes * bytes_per_node,
+            f"{type(self).__name__} on {num_nodes:,} nodes",
+            "Store less per node, or use a sampler on some nodes at a time",
+        )
         return TypedGraph(
             data,
             weight_attr=self.weight_attr,

@@ -38,7 +38,7 @@ def test_nearest_nodes_match_a_full_sort(metric, among):
 
 def test_isolated_nodes_are_near_nothing():
     z = {"a": torch.tensor([[1.0, 0], [0, 0], [-1, 1]])}
-    assert nearest_nodes(z, "a", k=9).index.tolist() == [[2, -1, -1], [-1, -1, -1], [0, -1, -1]]
+    assert nearest_nodes(z, "a", k=9).node.tolist() == [[2, -1, -1], [-1, -1, -1], [0, -1, -1]]
 
 
 def test_top_links_match_score_without_known_links():
@@ -56,7 +56,7 @@ def test_top_links_match_score_without_known_links():
     torch.testing.assert_close(
         tuple(top_links(model, BUYS, [9, 2], 4)), tuple(full[[9, 2]].topk(4))
     )
-    assert set(top_links(RFRL(shop(), 8), FOLLOWS, 0).index[0].tolist()) == {2, 3, 4, -1}
+    assert set(top_links(RFRL(shop(), 8), FOLLOWS, 0).node[0].tolist()) == {2, 3, 4, -1}
 
 
 def test_explain_by_hand():

@@ -15,6 +15,7 @@ from pyg_hetero_walks.evaluation import (
 )
 from pyg_hetero_walks.evaluation.links import _metrics
 from pyg_hetero_walks.nn import RFRL
+from pyg_hetero_walks.transforms import AddAnonymousWalkPE, AddEmbeddings
 from tests.helpers import BUYS, FOLLOWS, RETURNS, assert_same_graph, edge_set, graphs, hetero
 
 REV_BUYS = ("item", "rev_buys", "user")
@@ -125,6 +126,12 @@ def test_concatenation_cannot_see_a_match_but_the_default_can():
     }
     assert auc.pop("concat") == pytest.approx(0.5, abs=0.05)
     assert auc == pytest.approx(dict.fromkeys(auc, 0.89), abs=0.03)
+
+
+@pytest.mark.parametrize("transform", [AddEmbeddings("hawe"), AddAnonymousWalkPE()])
+def test_splitting_after_a_transform_saw_the_links_is_an_error(transform):
+    with pytest.raises(ValueError, match="Split first"):
+        split_links(transform(planted_graph(20, 10, 4)), BUYS)
 
 
 def test_a_share_that_hides_nothing_is_refused():

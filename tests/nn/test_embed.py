@@ -13,7 +13,7 @@ from tests.nn.models import assert_same_vectors, every_model, fitted
 
 
 def grown_shop():
-    """User 5 buys item 1, user 6 follows only user 5, user 7 nothing, and old user 4 buys item 3."""
+    """User 5 buys item 1, user 6 follows only user 5, user 7 nothing; old user 4 buys item 3."""
     data = shop()
     data["user"].num_nodes = 8
     for edge_type, added in ((BUYS, [[5, 4], [1, 3]]), (FOLLOWS, [[6], [5]])):
@@ -26,7 +26,8 @@ def test_embed_repeats_and_leaves_the_model_alone(make):
     model = fitted(make(shop()))
     twin, first = copy.deepcopy(model), model.embed(grown_shop())
     assert first["user"][5:].any(1).tolist() == [True, True, False]
-    torch.testing.assert_close(model.embed(grown_shop()), first, rtol=0, atol=0)
+    with torch.inference_mode():
+        torch.testing.assert_close(model.embed(grown_shop()), first, rtol=0, atol=0)
     assert_same_vectors(fitted(model), fitted(twin))
 
 

@@ -57,6 +57,13 @@ def test_fit_reaches_the_error_of_the_exact_svd():
     assert best * 0.999 < error < best * 1.02
 
 
+@pytest.mark.parametrize("solver", ["counts", "sgd"])
+def test_a_batch_of_another_lexicon_never_reaches_a_kernel(solver):
+    small, large = (HAWE(shop(), 3, walk_length=length, solver=solver) for length in (2, 6))
+    with pytest.raises(ValueError, match="another lexicon"):
+        small.loss(next(iter(large.loader())))
+
+
 def test_huffman_codes_by_hand():
     tree = HuffmanTree.build(np.array([45, 13, 12, 16, 9, 5]))
     assert np.diff(tree.ptr).tolist() == [1, 3, 3, 3, 4, 4]
@@ -126,8 +133,8 @@ def test_memory_bounds_hold_when_patterns_explode_and_unsurveyed_nodes_get_vecto
         ("_MIN_PATTERNS_PER_TYPE", 100),
     ):
         monkeypatch.setattr(hawe, name, value)
-    data = erdos_renyi_graph(600, 8, 4, seed=0)
+    data = erdos_renyi_graph(1600, 8, 4, seed=0)
     model = HAWE(data, 8, walk_length=12, walks_per_node=256, seed=0)
-    assert len(model.lexicon) == 400 and sum(len(nodes) for nodes, _ in model._survey) < 400
+    assert len(model.lexicon) == 400 and sum(len(nodes) for nodes, _ in model._survey) < 1400
     assert torch.equal(fitted(model)().any(1), ~model.isolated())
     torch.testing.assert_close(model.embed(data), model.embeddings())

@@ -7,7 +7,7 @@ from benchmarks.graphs import GRAPHS
 from benchmarks.proximity import PAPER
 from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.evaluation import link_prediction, node_classification, split_links
-from pyg_hetero_walks.nn import RFRL, rfrl
+from pyg_hetero_walks.nn import RFRL, features, rfrl
 from pyg_hetero_walks.nn.smoothing import hop_average
 from tests.helpers import BUYS, adjacency, shop, step_distribution
 from tests.nn.models import fitted
@@ -239,6 +239,15 @@ def test_constant_and_single_features(x):
     data = shop()
     data["user"].x = x
     assert fitted(RFRL(data, 301, use_features=True))().isfinite().all()
+
+
+@pytest.mark.parametrize("convert", [lambda x: x, lambda x: x.to_sparse(), lambda x: x + 1])
+def test_large_features_are_fitted_on_a_sample_and_reduced_in_chunks(convert, monkeypatch):
+    monkeypatch.setattr(features, "_VALUES_PER_CHUNK", 600)
+    monkeypatch.setattr(features, "_MIN_SAMPLE_ROWS", 200)
+    data = with_features(convert)
+    z = RFRL(data, 32, use_features=True, seed=0).embeddings()
+    assert node_classification(z, "user", data["user"].y)["accuracy"].mean > 0.8
 
 
 def test_bad_features():

@@ -78,6 +78,13 @@ def test_a_thousand_small_graphs_through_workers(make):
     assert sum(len(batch["n0"][transform.attr_name]) for batch in batches) == 6 * 1000
 
 
+@pytest.mark.parametrize("transform", [AddTypeAwareWalks, AddAnonymousWalks])
+def test_a_result_that_cannot_fit_is_refused_before_the_graph_is_read(transform):
+    data = hetero({"user": 10**9, "item": 1}, {BUYS: [(0, -1)]})
+    with pytest.raises(ValueError, match="GiB.*use a sampler"):
+        transform(walks_per_node=1024)(data)
+
+
 def test_imdb_through_everything_and_back_from_its_cache(real_dataset, tmp_path, recwarn):
     def pipeline():
         return Compose([make() for make in reversed(TRANSFORMS.values())])

@@ -1,0 +1,55 @@
+import os
+from importlib import import_module
+
+import pytest
+import torch
+
+from benchmarks import harness, proximity
+from pyg_hetero_walks.datasets import planted_graph
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+# These start whole new interpreters or repeat another experiment's code.
+LEFT_OUT = {"start_up", "huge", "hetero-walks embed"}
+
+
+@pytest.fixture(autouse=True)
+def restore_environment(monkeypatch):
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+
+
+@pytest.mark.parametrize("script", ["proximity", "roles", "pipelines", "walks", "scale"])
+def test_quick_mode_runs_every_experiment(script, tmp_path):
+    experiments = {
+        k: e
+        for k, e in import_module(f"benchmarks.{script}").EXPERIMENTS.items()
+        if k not in LEFT_OUT
+    }
+    methods = {method for e in experiments.values() for method in e.methods} - LEFT_OUT
+    harness.main(
+        script, experiments, ["--quick", "--out", str(tmp_path / "r"), "--methods", *methods]
+    )
+    rows = harness.read_results(tmp_path / "r")
+    assert {run.experiment for run in rows} == set(experiments)
+    assert all("torch " in row["versions"] and row["hardware"] for row in rows.values())
+
+
+def test_a_graph_of_your_own_and_resuming(tmp_path):
+    torch.save(planted_graph(100, 50, 8, seed=0).to_dict(), tmp_path / "graph.pt")
+    arguments = [
+        "compare",
+        "--datasets",
+        f"{tmp_path / 'graph.pt'}:item",
+        "--out",
+        str(tmp_path / "r"),
+        "--seeds",
+        "0",
+    ]
+    harness.main("proximity", proximity.EXPERIMENTS, [*arguments, "--methods", "RFRL"])
+    first = (tmp_path / "r").read_text()
+    harness.main(
+        "proximity", proximity.EXPERIMENTS, [*arguments, "--methods", "RFRL", "popularity"]
+    )
+    assert (tmp_path / "r").read_text().startswith(first)
+    ours, trivial = harness.read_results(tmp_path / "r").values()
+    assert ours["micro_f1@50"] > 0.8 and ours["auc"] > trivial["auc"] and ours["seconds"] > 0
