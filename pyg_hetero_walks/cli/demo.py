@@ -53,7 +53,7 @@ def run(args: Namespace) -> None:
         panels[f"{role_model.__name__}: pinwheel roles"] = (vectors, names)
 
     try:
-        figure, axes = new_figure(len(panels), 4.2, 4)
+        figure, axes = new_figure(len(panels), 5.2, 4)
     except ImportError as error:
         print(f"No picture. {error}")
         return

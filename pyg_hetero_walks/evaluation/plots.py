@@ -98,7 +98,9 @@ def plot_embeddings(
         ax.scatter(*points[group_of == i].T, s=size, alpha=0.7, label=_literal(name), **style)
     ax.set(xticks=[], yticks=[])
     if len(groups) <= _MAX_LEGEND_ENTRIES:
-        ax.legend(fontsize=8, markerscale=(40 / size) ** 0.5)
+        ax.legend(
+            loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, markerscale=(40 / size) ** 0.5
+        )
     return _saved(ax.figure, path)
 
 

@@ -4,15 +4,31 @@ Each call has its own pool. That is the one form that survives both a forked Dat
 and two Python threads calling at once.
 """
 
+import math
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class Scratch(threading.local):
+    """One reusable array per thread and dtype. Fresh memory for each chunk costs page faults."""
+
+    def __init__(self) -> None:
+        self._buffers: dict[type, np.ndarray] = {}
+
+    def empty(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+        size = math.prod(shape)
+        if dtype not in self._buffers or len(self._buffers[dtype]) < size:
+            self._buffers[dtype] = np.empty(size, dtype)
+        return self._buffers[dtype][:size].reshape(shape)
 
 
 def run_split(task: Callable[[int, int], object], size: int, min_share: int) -> None:

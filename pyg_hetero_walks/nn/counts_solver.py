@@ -13,9 +13,9 @@ from .base import Job
 from .ops import SparseRows, fill_uniform, grouped_matmul, sparse_matmul
 from .svd import top_right_singular_vectors
 
-# Each type's vectors lie this far from their mean, which suits scikit-learn's default
-# regularisation. A type whose nodes hardly differ is not stretched further than `_MAX_STRETCH`.
-_SPREAD = 3.5
+# A type's root frequencies are stretched by this over their variance, up to `_MAX_STRETCH`. Under
+# scikit-learn's default regularisation, nodes that differ little need it and the others overfit.
+_STRETCH = 1.3
 _MAX_STRETCH = 10.0
 
 
@@ -79,10 +79,8 @@ class CountsSolver(torch.nn.Module):
                 basis = top_right_singular_vectors(sample, end - begin, dim, generator)
                 # Each type's strongest components get their own columns, so types stay apart.
                 columns = (torch.arange(basis.size(1)) + type_id * dim // len(samples)) % dim
-                spread = sparse_matmul(sample, basis).var(0, correction=0).sum().sqrt()
-                solution[begin:end, columns] = basis * (spread / _SPREAD).clamp(
-                    min=1 / _MAX_STRETCH
-                )
+                variance = sparse_matmul(sample, basis).var(0, correction=0).sum()
+                solution[begin:end, columns] = basis * (variance / _STRETCH).clamp(1 / _MAX_STRETCH)
         return solution
 
     def encoder(self, pattern_vectors: Tensor | None = None) -> Tensor:

@@ -51,7 +51,7 @@ class HAWE(WalkModel):
     """
 
     kind = "haw"
-    table_lr = 0.1
+    table_lr = 0.04
     matrix_lr = 0.01
     solver: CountsSolver | SGDSolver
 
@@ -138,7 +138,9 @@ class HAWE(WalkModel):
         known = self.lexicon if lexicon is None else lexicon
         return AnonymousWalkSampler(graph, kind=self.kind, lexicon=known, **self._sampling)
 
-    def stream_counts(self, sampler: AnonymousWalkSampler, nodes: np.ndarray) -> Iterator[Counts]:
+    def stream_counts(
+        self, sampler: AnonymousWalkSampler, nodes: np.ndarray, **options: Any
+    ) -> Iterator[Counts]:
         """A node's walks follow from its type's name and its id there, so they can be replayed."""
         schema = sampler.graph.schema
         node_type = schema.type_of(nodes)
@@ -146,7 +148,7 @@ class HAWE(WalkModel):
             np.array([type_code(name) for name in schema.node_types]) - schema.offsets[:-1]
         )
         return sampler.stream_counts(
-            nodes, derive_key(self._key, "counts"), nodes + first_stream[node_type]
+            nodes, derive_key(self._key, "counts"), nodes + first_stream[node_type], **options
         )
 
     def _take_survey(self) -> list[tuple[np.ndarray, Counts]]:
@@ -157,9 +159,10 @@ class HAWE(WalkModel):
         rng, survey = np.random.default_rng(self._key), []
         for name in self.schema.node_types:
             nodes = rng.permutation(self.schema.global_ids(name, ~self.isolated(name)))
-            counts = next(
-                _merged(self.stream_counts(self.sampler, nodes), budget), Counts.stack([])
-            )
+            # One chunk must not overshoot a small budget, or memory would grow with the types.
+            chunk_nodes = budget // self.sampler.counts_per_node
+            chunks = self.stream_counts(self.sampler, nodes, max_chunk_nodes=chunk_nodes)
+            counts = next(_merged(chunks, budget), Counts.stack([]))
             survey.append((nodes[: counts.num_nodes], counts))
         return survey
 

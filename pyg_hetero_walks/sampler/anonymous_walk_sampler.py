@@ -11,7 +11,7 @@ from torch.utils.data import get_worker_info
 from ..checks import check_flag, check_int, optional_int
 from ..graph import GraphInput, NodeIndex, ReverseEdgeTypes
 from ..kernels.patterns import anonymize, coarsen, look_up
-from ..kernels.threads import stream_map
+from ..kernels.threads import Scratch, stream_map
 from .counts import Counts
 from .lexicon import MAX_PATTERN_LENGTH, Lexicon
 from .transitions import Bias
@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 MAX_WALKS_PER_NODE = 2**20
 # Longer prefixes are nearly as rare as whole walks, and would make the cost quadratic.
 _LONGEST_PREFIX = 8
-_POSITIONS_PER_CHUNK = 2**20
+_POSITIONS_PER_CHUNK = 2**19
 
 
 class PatternChunk(NamedTuple):
@@ -142,16 +142,19 @@ class AnonymousWalkSampler:
         finish: Callable[[PatternChunk], Result],
         key: int | None = None,
         streams: np.ndarray | None = None,
+        max_chunk_nodes: int = _POSITIONS_PER_CHUNK,
     ) -> Iterator[Result]:
         """Walks from graph-wide ids a chunk at a time. `finish` runs in the chunk's thread."""
         draw = self.walker.keys.next() if key is None else key
         stream_ids = np.arange(len(starts)) if streams is None else streams
         positions_per_node = self.walker.walks_per_node * (self.walker.walk_length + 1)
-        size = max(_POSITIONS_PER_CHUNK // positions_per_node, 1)
+        size = max(min(_POSITIONS_PER_CHUNK // positions_per_node, max_chunk_nodes), 1)
+
+        scratch = Scratch()
 
         def run(begin: int) -> Result:
             span = slice(begin, begin + size)
-            return finish(self._walk_chunk(starts[span], stream_ids[span], draw))
+            return finish(self._walk_chunk(starts[span], stream_ids[span], draw, scratch))
 
         return stream_map(run, range(0, len(starts), size))
 
@@ -161,17 +164,18 @@ class AnonymousWalkSampler:
         for chunk in self.stream(starts, self._whole_walks, key, streams):
             yield self._tokens(chunk.patterns)[chunk.place]
 
-    def stream_counts(
-        self, starts: np.ndarray, key: int | None = None, streams: np.ndarray | None = None
-    ) -> Iterator[Counts]:
-        for patterns, counts in self.stream(starts, self.count, key, streams):
+    def stream_counts(self, starts: np.ndarray, *args: Any, **options: Any) -> Iterator[Counts]:
+        """Takes the arguments of `stream`."""
+        for patterns, counts in self.stream(starts, self.count, *args, **options):
             yield counts.renumbered(self._tokens(patterns))
 
     def portable(self, patterns: np.ndarray) -> np.ndarray:
         """A chunk's patterns in the form of `sample_patterns`."""
         return self._graph_lexicon.portable(patterns)
 
-    def _walk_chunk(self, starts: np.ndarray, streams: np.ndarray, key: int) -> PatternChunk:
+    def _walk_chunk(
+        self, starts: np.ndarray, streams: np.ndarray, key: int, scratch: Scratch
+    ) -> PatternChunk:
         lexicon = self._graph_lexicon
         node, relation = self.walker.transitions.walk(
             starts,
@@ -181,9 +185,10 @@ class AnonymousWalkSampler:
             stratified=self.stratified,
             relations=lexicon.edge_types is not None,
             by_position=True,
+            empty=scratch.empty,
         )
         channels = [channel for channel in lexicon.channels if channel != "count"]
-        patterns = np.empty((len(channels), *node.shape), np.int16)
+        patterns = scratch.empty((len(channels), *node.shape), np.int16)
         anonymize(node, patterns[0])
         if "node_type" in channels:
             look_up(self._type_of_node, node.ravel(), patterns[1].ravel())

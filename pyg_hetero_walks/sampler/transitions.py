@@ -39,16 +39,18 @@ class Transitions:
         stratified: bool = False,
         relations: bool = False,
         by_position: bool = False,
+        empty: Callable[..., np.ndarray] = np.empty,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The nodes of each walk, and the relations that led to them (empty unless asked for).
 
         Both are shaped [walks, positions], or the transpose with `by_position`. That layout is
         for callers that spread their own chunks over threads, so it uses only one. Starts with
-        the same `streams` entry, by default their position, share their random numbers.
+        the same `streams` entry, by default their position, share their random numbers. `empty`
+        allocates the nodes.
         """
         num_walks, num_positions = len(starts) * walks_per_start, len(self.row_shift) + 1
         shape = (num_positions, num_walks) if by_position else (num_walks, num_positions)
-        node = np.empty(shape, np.int64)
+        node = empty(shape, np.int64)
         relation = np.full(shape if relations else 0, -1, np.int16)
         table = (self.rowptr, self.col, self.relation, self.alias, self.row_shift)
         origin = (starts, np.arange(len(starts)) if streams is None else streams, walks_per_start)

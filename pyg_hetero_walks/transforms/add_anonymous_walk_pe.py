@@ -35,7 +35,7 @@ class AddAnonymousWalkPE(WalkTransform):
         self,
         dim: int = 64,
         walk_length: int = 6,
-        walks_per_node: int = 512,
+        walks_per_node: int = 1024,
         *,
         attr_name: str | None = "anonymous_walk_pe",
         kind: str = "haw",

@@ -135,6 +135,6 @@ def test_memory_bounds_hold_when_patterns_explode_and_unsurveyed_nodes_get_vecto
         monkeypatch.setattr(hawe, name, value)
     data = erdos_renyi_graph(1600, 8, 4, seed=0)
     model = HAWE(data, 8, walk_length=12, walks_per_node=256, seed=0)
-    assert len(model.lexicon) == 400 and sum(len(nodes) for nodes, _ in model._survey) < 1400
+    assert len(model.lexicon) == 400 and sum(len(nodes) for nodes, _ in model._survey) < 500
     assert torch.equal(fitted(model)().any(1), ~model.isolated())
     torch.testing.assert_close(model.embed(data), model.embeddings())

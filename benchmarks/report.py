@@ -1,0 +1,257 @@
+"""Rewrites the tables and plots in README.md and docs/ from benchmarks/results."""
+
+import re
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from .graphs import CHECKOUT
+from .harness import RESULTS, Row, read_results
+from .pictures import draw
+from .proximity import GRAPHS
+from .roles import SMALL_TASKS
+from .tables import (
+    COSTS,
+    THREE_SCORES,
+    amount,
+    cpu_seconds,
+    group,
+    in_order,
+    listing,
+    markdown,
+    mean,
+    pivot,
+    score,
+    select,
+)
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+_BLOCK = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def _compare(dataset: str) -> str:
+    columns = {
+        "Micro-F1": score("micro_f1@20"),
+        "Macro-F1": score("macro_f1@20", False),
+        "Micro-F1 at 80%": score("micro_f1@80", False),
+        "NMI": score("nmi"),
+        "Link AUC": score("auc"),
+        "Link accuracy": score("accuracy", False),
+        "MRR": score("mrr", False),
+        "AUC by cosine": score("auc_cosine", False),
+        "AUC by concat": score("auc_concat", False),
+    }
+    return listing(
+        group(in_order(select("proximity", "compare", dataset=dataset)), "method"),
+        "Method",
+        columns | COSTS,
+    )
+
+
+def _mean_over_graphs(field: str) -> Callable[[Sequence[Row]], str]:
+    """Each seed's mean over the graphs, so that the spread is that of the seeds."""
+    return lambda rows: score(field)(
+        [{field: mean(own, field)} for own in group(rows, "seed").values() if field in own[0]]
+    )
+
+
+def _over_graphs(rows: list[Row], down: str) -> str:
+    columns = dict(
+        zip(("Micro-F1", "NMI", "Link AUC"), map(_mean_over_graphs, THREE_SCORES), strict=True)
+    )
+    return listing(group(rows, down), down.capitalize(), columns | COSTS)
+
+
+def _role_rows() -> list[Row]:
+    return in_order(select("roles", "classify", "peers", dataset=SMALL_TASKS))
+
+
+def _speedup(rows: list[Row], ours: str, peer: str) -> float:
+    methods = group(rows, "method")
+    return cpu_seconds(methods[peer]) / cpu_seconds(methods[ours])
+
+
+def _walk_ratios() -> dict[str, float]:
+    """Our rate over the fastest peer's, for each graph, mode and thread count."""
+    rows, ratios = select("walks", "rate", setting=("uniform", "metapath")), {}
+    for name, own in group(rows, "dataset", "setting", "threads").items():
+        rates = {row["method"]: row["million_steps_per_second"] for row in own}
+        ratios[name] = rates.pop("ours") / max(rates.values())
+    return ratios
+
+
+def _headline() -> str:
+    def means(rows: list[Row], method: str, fields: Sequence[str]) -> str:
+        datasets = group(group(rows, "method")[method], "dataset").values()
+        return " / ".join(f"{fmean(mean(own, field) for own in datasets):.3f}" for field in fields)
+
+    close, roles, walks = select("proximity", "compare"), _role_rows(), _walk_ratios().values()
+    return markdown(
+        ["Ours, against", "Measure", "Ours", "Peer", "Faster by"],
+        [
+            [
+                "RFRL, gensim's DeepWalk",
+                f"F1 / NMI / link AUC, mean of {len(GRAPHS)} graphs",
+                *(means(close, method, THREE_SCORES) for method in ("RFRL", "DeepWalk")),
+                f"{_speedup(close, 'RFRL', 'DeepWalk'):.0f}x",
+            ],
+            [
+                "HAWE, its authors' training",
+                f"Role accuracy, mean of {len(SMALL_TASKS)} tasks",
+                *(means(roles, method, ["accuracy"]) for method in ("HAWE", "HAWE reference")),
+                f"{_speedup(roles, 'HAWE', 'HAWE reference'):,.0f}x",
+            ],
+            [
+                "Walks, the fastest of 4 peers",
+                "Steps per second",
+                "",
+                "",
+                f"{min(walks):.1f}x to {max(walks):.0f}x",
+            ],
+        ],
+    )
+
+
+def _walk_rates() -> str:
+    ratios, rows = _walk_ratios(), select("walks", "rate")
+    lines = []
+    methods = list(group(rows, "method"))
+    for name, own in group(rows, "dataset", "setting", "threads").items():
+        rates = [
+            amount("million_steps_per_second")(group(own, "method").get(method, []))
+            for method in methods
+        ]
+        lines.append([name, *rates, f"{ratios[name]:.1f}x" if name in ratios else ""])
+    return markdown(["Graph, mode, threads", *methods, "Ours / fastest peer"], lines)
+
+
+def _environment() -> str:
+    rows = [
+        row
+        for path in sorted(RESULTS.glob("*.jsonl"))
+        if "quick" not in path.name
+        for row in read_results(path).values()
+    ]
+    return "\n".join(
+        f"- {name}" for field in ("hardware", "versions") for name in group(rows, field)
+    )
+
+
+def _features() -> str:
+    columns = {
+        "Micro-F1": score("micro_f1@20"),
+        "NMI": score("nmi"),
+        "Own split": score("own_split"),
+    }
+    return listing(
+        group(select("proximity", "features"), "dataset", "method"),
+        "Graph, method",
+        columns | COSTS,
+    )
+
+
+def _scale(*experiments: str) -> str:
+    columns = {
+        "Edges": amount("edges"),
+        "Seconds": amount("seconds"),
+        **COSTS,
+        "Memory ratio": amount("memory_ratio"),
+    }
+    return listing(
+        group(select("scale", *experiments), "dataset", "method", "threads"),
+        "Graph, model, threads",
+        columns,
+    )
+
+
+def _with_accuracy(rows: list[Row], *fields: str) -> str:
+    return listing(group(rows, *fields), "Method", {"Accuracy": score("accuracy")} | COSTS)
+
+
+def _cost(rows: Sequence[Row]) -> str:
+    field = "seconds" if rows and rows[0]["method"].startswith("hetero-walks") else "cpu_seconds"
+    return (
+        f"{amount(field)(rows)} s" + f", {mean(rows, 'peak_mb'):,.0f} MB" * (field != "seconds")
+        if rows
+        else ""
+    )
+
+
+TABLES: dict[str, Callable[[], str]] = {
+    "headline": _headline,
+    "environment": _environment,
+    **{f"compare {name}": lambda name=name: _compare(name) for name in GRAPHS},
+    "features": _features,
+    "single relation": lambda: listing(
+        group(select("proximity", "single_relation"), "dataset", "relation"),
+        "Graph, relation",
+        {"NMI": score("nmi")},
+    ),
+    "ablation": lambda: _over_graphs(select("proximity", "ablation"), "setting"),
+    "noise removed": lambda: _over_graphs(
+        select("proximity", "noise", setting="20% removed"), "method"
+    ),
+    "noise false": lambda: _over_graphs(
+        select("proximity", "noise", setting="20% false"), "method"
+    ),
+    "threads": lambda: pivot(
+        select("proximity", "threads"), "method", ["dataset", "threads"], amount("seconds"), False
+    ),
+    "roles": lambda: pivot(_role_rows(), "method", ["dataset"], score("accuracy")),
+    "roles, other sites": lambda: pivot(
+        [row for row in select("roles", "classify") if row["dataset"] not in SMALL_TASKS],
+        "method",
+        ["dataset"],
+        score("accuracy", False),
+    ),
+    "similar": lambda: pivot(
+        [r for r in _role_rows() if r["dataset"].endswith(":user") and "top5_same_class" in r],
+        "method",
+        ["dataset"],
+        score("top5_same_class"),
+    ),
+    "thinned": lambda: _with_accuracy(in_order(select("roles", "thinned")), "method"),
+    "solvers": lambda: _with_accuracy(select("roles", "solvers"), "dataset", "method"),
+    "plain": lambda: pivot(select("roles", "plain"), "setting", ["dataset"], score("accuracy")),
+    "walks": _walk_rates,
+    "awkward walks": lambda: pivot(
+        select("walks", "awkward"),
+        "dataset",
+        ["setting"],
+        amount("million_steps_per_second"),
+        False,
+    ),
+    "scale": lambda: _scale("fit", "huge"),
+    "entry points": lambda: pivot(
+        select("scale", "entry_points"), "method", ["dataset"], _cost, False
+    ),
+    "start-up": lambda: listing(
+        {"Seconds": select("scale", "start_up")},
+        "",
+        {
+            "Import": amount("import"),
+            "First use ever": amount("first_ever_use"),
+            "First use later": amount("later_first_use"),
+        },
+    ),
+    "encoding": lambda: _with_accuracy(select("pipelines", "encoding"), "method"),
+    "mini-batches": lambda: _with_accuracy(select("pipelines", "mini_batches"), "method"),
+    "small graph": lambda: listing(
+        group(select("pipelines", "small_graph"), "dataset"),
+        "Graph",
+        {"Milliseconds": amount("milliseconds")},
+    ),
+    "transfer": lambda: pivot(
+        select("pipelines", "transfer"), "setting", ["dataset"], score("accuracy", False), False
+    ).replace("Setting", "Trained on"),
+    "fold-in": lambda: _with_accuracy(select("pipelines", "fold_in"), "method", "setting"),
+}
+
+
+def updated(text: str) -> str:
+    return _BLOCK.sub(lambda match: f"{match[1]}{TABLES[match[2]]()}\n{match[3]}", text)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(updated(page.read_text(encoding="utf-8")), encoding="utf-8")
+    draw()
