@@ -161,7 +161,7 @@ def _draw_pattern(ax: Any, contrast: Contrast) -> None:
     if lexicon.kind == "chaw":
         ax.text(0, -1.4, _literal(contrast.text.partition(": ")[2]), ha="center", fontsize=8)
     ax.set(xlim=(-1.4, 1.4), ylim=(-1.4, 1.4), aspect="equal")
-    ax.set_title(f"{contrast.inside:.1%} of walks, against {contrast.outside:.1%}", fontsize=9)
+    ax.set_title(f"{contrast.inside:.2%} of walks, against {contrast.outside:.2%}", fontsize=9)
     ax.axis("off")
 
 
