@@ -173,7 +173,8 @@ class HAWE(WalkModel):
         frequency, kept = np.zeros(len(self.lexicon)), []
         for _, counts in survey:
             own = np.bincount(counts.token, counts.value, len(frequency))
-            kept.append(np.argsort(-own, kind="stable")[: min(limit, np.count_nonzero(own))])
+            seen = np.flatnonzero(own)
+            kept.append(seen[np.argsort(-own[seen], kind="stable")[:limit]])
             frequency += own
         tokens = np.concatenate(kept)
         new_token = np.full(len(frequency), -1, np.int32)

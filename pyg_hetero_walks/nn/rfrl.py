@@ -254,7 +254,7 @@ class RFRL(WalkModel):
         graph = read_graph(data, self.graph.options)
         old = torch.from_numpy(ids_in_extension(self.graph, graph)).to(self.embedding.device)
         vectors = self.embedding.new_zeros(graph.schema.total_nodes, self.embedding_dim)
-        vectors[old] = self.all_vectors()
+        vectors[old] = fitted = self.all_vectors()
         known = np.zeros(len(vectors), np.bool_)
         known[old[~self.is_isolated].cpu().numpy()] = True
         steps = free_steps(graph, self.options["bias"], self.options["bias_strength"])
@@ -263,7 +263,7 @@ class RFRL(WalkModel):
             from_features = self.features.encode(read_features(data), graph.schema, steps)
             vectors = self._joined(vectors[:, : self.embedding.size(1)], from_features.to(vectors))
         kept = ~self.is_isolated if check_flag("fill_isolated", fill_isolated) else slice(None)
-        vectors[old[kept]] = self.all_vectors()[kept]
+        vectors[old[kept]] = fitted[kept]
         return split_by_type(vectors, graph.schema)
 
     def _readout(self) -> Tensor:

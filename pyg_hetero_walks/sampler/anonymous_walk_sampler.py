@@ -158,10 +158,8 @@ class AnonymousWalkSampler:
 
         return stream_map(run, range(0, len(starts), size))
 
-    def stream_tokens(
-        self, starts: np.ndarray, key: int | None = None, streams: np.ndarray | None = None
-    ) -> Iterator[np.ndarray]:
-        for chunk in self.stream(starts, self._whole_walks, key, streams):
+    def stream_tokens(self, starts: np.ndarray, key: int | None = None) -> Iterator[np.ndarray]:
+        for chunk in self.stream(starts, self._whole_walks, key):
             yield self._tokens(chunk.patterns)[chunk.place]
 
     def stream_counts(self, starts: np.ndarray, *args: Any, **options: Any) -> Iterator[Counts]:

@@ -138,6 +138,10 @@ def _names_for(node_type: str) -> tuple[str, ...]:
     return simplified(node_type), f"{simplified(node_type)}_id", f"{simplified(node_type)}id"
 
 
+def _weight_column(spec: EdgeTable, source: Source) -> int | None:
+    return source.find("weight") if spec.weight is None else source.column(spec.weight)
+
+
 def open_edge_table(spec: EdgeTable, node_types: Sequence[str] = ()) -> tuple[Source, list[int]]:
     """The table, and the columns of its two ends."""
     chosen = (spec.source, spec.target)
@@ -153,7 +157,7 @@ def open_edge_table(spec: EdgeTable, node_types: Sequence[str] = ()) -> tuple[So
         columns = [
             n if c is None and n not in columns else c for c, n in zip(columns, named, strict=True)
         ]
-    weight = source.find("weight") if spec.weight is None else source.column(spec.weight)
+    weight = _weight_column(spec, source)
     unused = [i for i in source.named_columns() if i not in (*columns, weight)]
     if len(unused) < columns.count(None):
         raise ValueError(
@@ -172,7 +176,7 @@ def _read_edges(edge_type: EdgeType, table: Any) -> tuple[pa.Array, pa.Array, np
         raise ValueError(f"The key {edge_type!r} must be (source type, relation, target type)")
     spec = table if isinstance(table, EdgeTable) else EdgeTable(table)
     source, (first, second) = open_edge_table(spec, edge_type[::2])
-    weight = source.find("weight") if spec.weight is None else source.column(spec.weight)
+    weight = _weight_column(spec, source)
     return (
         source.ids(first),
         source.ids(second),
