@@ -13,6 +13,9 @@ from numba.extending import intrinsic
 
 Array = np.ndarray
 
+# Elements per SIMD vector. LLVM splits vectors that are wider than the CPU's.
+LANES = 16
+
 _HELPERS_VERSION = zlib.crc32(Path(__file__).read_bytes())
 
 
@@ -27,18 +30,29 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return njit(**options)(function)
 
 
+def splat(builder: Any, value: Any, lanes: int) -> Any:
+    """Emits a SIMD vector that holds `value` in every lane."""
+    int32 = ir.IntType(32)
+    single = builder.insert_element(ir.VectorType(value.type, 1)(None), value, int32(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(int32, lanes)(None))
+
+
+def emit_prefetch(builder: Any, address: Any) -> None:
+    int32 = ir.IntType(32)
+    function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+    function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+    for_reading, keep_in_cache, is_data = int32(0), int32(3), int32(1)
+    pointer = builder.bitcast(address, cgutils.voidptr_t)
+    builder.call(function, [pointer, for_reading, keep_in_cache, is_data])
+
+
 @intrinsic
 def prefetch(typing_context: Any, array: Any, position: Any) -> Any:
     """Starts loading the element at a flat position of a contiguous array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        int32 = ir.IntType(32)
-        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
-        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        for_reading, keep_in_cache, is_data = int32(0), int32(3), int32(1)
-        builder.call(function, [address, for_reading, keep_in_cache, is_data])
+        emit_prefetch(builder, builder.gep(data, [args[1]]))
 
     return types.void(array, types.int64), generate
 

@@ -1,11 +1,12 @@
 """Reads RFRL's training pairs off walks. Nodes are numbered within the batch."""
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
-from .jit import Array, below, kernel, random_bits
+from .jit import Array, below, kernel, prefetch, random_bits
 
 MAX_TRIES = 16
+LOOKAHEAD = 8
 
 
 @kernel
@@ -89,25 +90,38 @@ def draw_negatives(
     """
     width = out.shape[1]
     for group in range(len(ptr) - 1):
-        begin = pool_begin[group]
+        begin, first, last = pool_begin[group], uint64(ptr[group]), uint64(ptr[group + 1])
         size = pool_end[group] - begin
-        for pair in range(ptr[group], ptr[group + 1]):
-            row = out[pair]
-            own, partner = anchor[pair], positive[pair]
-            row[0] = partner
+        # First tries nearly always stand, and a loop without branches draws them much faster.
+        for k in range(1, width):
+            for pair in range(first, last):
+                counter = (int64(pair) * width + k) * MAX_TRIES
+                out[pair, k] = begin + below(random_bits(key, counter), size)
+        for pair in range(first, last):
+            own = anchor[pair]
+            out[pair, 0] = partner = positive[pair]
+            if len(rowptr):
+                prefetch(rowptr, node_id[anchor[min(int64(pair) + 2 * LOOKAHEAD, len(out) - 1)]])
+                upcoming = node_id[anchor[min(int64(pair) + LOOKAHEAD, len(out) - 1)]]
+                middle = (rowptr[upcoming] + rowptr[upcoming + 1]) >> 1
+                prefetch(col, middle)
+                prefetch(relation, middle)
             for k in range(1, width):
-                row[k] = -1
-                for attempt in range(MAX_TRIES):
-                    bits = random_bits(key, (pair * width + k) * MAX_TRIES + attempt)
-                    node = begin + below(bits, size)
-                    if node == own or node == partner:  # noqa: SIM109
-                        continue
-                    if len(rowptr) and is_edge(
-                        rowptr, col, relation, node_id[own], group, node_id[node]
-                    ):
-                        continue
-                    row[k] = node
-                    break
+                node, attempt = int64(out[pair, k]), 0
+                while (
+                    node == own  # noqa: SIM109
+                    or node == partner
+                    or (
+                        len(rowptr) > 0
+                        and is_edge(rowptr, col, relation, node_id[own], group, node_id[node])
+                    )
+                ):
+                    attempt += 1
+                    if attempt == MAX_TRIES:
+                        out[pair, k] = -1
+                        break
+                    counter = (int64(pair) * width + k) * MAX_TRIES + attempt
+                    out[pair, k] = node = begin + below(random_bits(key, counter), size)
 
 
 @kernel

@@ -1,8 +1,7 @@
 """Arithmetic on the rows of C-contiguous matrices, without gathered copies.
 
-The sparse operand is a CSR whose row `r` stands for the dense row `row_id[r]`, or for row `r`
-if `row_id` is empty. Entries whose column is -1 are skipped. A kernel that accumulates writes
-only the output rows from `first` to `last`, so threads share no row and sums keep their order.
+A kernel that accumulates writes only the output rows from `first` to `last`, so threads share no
+row and sums keep their order.
 """
 
 from collections.abc import Callable
@@ -14,11 +13,10 @@ from numba import int64, types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import Array, kernel, prefetch
+from .jit import LANES, Array, emit_prefetch, kernel, splat
 
-LANES = 16
 # Rows of a table larger than this many elements are not in the cache, and are asked for early.
-CACHED_ELEMENTS = 2**22
+CACHED_ELEMENTS = 2**18
 LOOKAHEAD = 8
 
 
@@ -77,9 +75,7 @@ def _add_scaled(typing_context: Any, out: Any, i: Any, scale: Any, x: Any, j: An
         source, _ = _row_address(context, builder, x, args[3], args[4])
 
         def accumulate(lanes: int, pieces: list[Any]) -> None:
-            factor = ir.VectorType(args[2].type, lanes)(None)
-            for lane in range(lanes):
-                factor = builder.insert_element(factor, args[2], ir.IntType(32)(lane))
+            factor = splat(builder, args[2], lanes)
             old, added = (builder.load(piece, align=4) for piece in pieces)
             builder.store(builder.fadd(old, builder.fmul(factor, added)), pieces[0], align=4)
 
@@ -88,57 +84,90 @@ def _add_scaled(typing_context: Any, out: Any, i: Any, scale: Any, x: Any, j: An
     return types.void(out, types.int64, out.dtype, x, types.int64), generate
 
 
+@intrinsic
+def _prefetch_row(typing_context: Any, x: Any, i: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        row, width = _row_address(context, builder, x, args[0], args[1])
+        with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (k, _):
+            emit_prefetch(builder, builder.gep(row, [k]))
+
+    return types.void(x, types.int64), generate
+
+
 @kernel
-def entry_dots(
-    rowptr: Array, row_id: Array, col: Array, a: Array, b: Array, out: Array, first: int, last: int
+def pair_dots(i: Array, j: Array, a: Array, b: Array, out: Array, first: int, last: int) -> None:
+    """`out[p, k] = a[i[p]] @ b[j[p, k]]`, or 0 where `j` is -1."""
+    is_large = b.size > CACHED_ELEMENTS
+    for p in range(first, last):
+        if is_large:
+            _prefetch_row(b, j[min(p + LOOKAHEAD, last - 1), -1])
+        for k in range(j.shape[1]):
+            out[p, k] = _dot(a, i[p], b, j[p, k]) if j[p, k] >= 0 else 0
+
+
+@kernel
+def add_pair_gradients(
+    i: Array,
+    j: Array,
+    gradient: Array,
+    a: Array,
+    b: Array,
+    to_a: Array,
+    to_b: Array,
+    first: int,
+    last: int,
 ) -> None:
-    """`out[entry] = a[row] @ b[col]` for the CSR's rows `first` to `last`."""
-    for r in range(first, last):
-        row = row_id[r] if len(row_id) else r
-        for entry in range(uint64(rowptr[r]), uint64(rowptr[r + 1])):
-            out[entry] = _dot(a, row, b, col[entry]) if col[entry] >= 0 else 0
+    """The backward pass of `pair_dots`. An output without rows is skipped."""
+    is_large = b.size > CACHED_ELEMENTS
+    last_a, last_b = min(last, len(to_a)), min(last, len(to_b))
+    for p in range(len(i)):
+        if is_large:
+            # The last column holds negatives, which come from anywhere.
+            upcoming = min(p + LOOKAHEAD, len(i) - 1)
+            if first <= i[upcoming] < last_a:
+                _prefetch_row(b, j[upcoming, -1])
+            if first <= j[upcoming, -1] < last_b:
+                _prefetch_row(to_b, j[upcoming, -1])
+        row = i[p]
+        for k in range(j.shape[1]):
+            column = j[p, k]
+            if column >= 0 and first <= row < last_a:
+                _add_scaled(to_a, row, gradient[p, k], b, column)
+            if first <= column < last_b:
+                _add_scaled(to_b, column, gradient[p, k], a, row)
 
 
 @kernel
-def add_to_rows(
+def combine_rows(
     rowptr: Array,
-    row_id: Array,
     col: Array,
     value: Array,
     x: Array,
+    start: Array,
     out: Array,
     first: int,
     last: int,
 ) -> None:
-    """`out[row] += value * x[col]`"""
-    width = x.shape[1] if x.size > CACHED_ELEMENTS else 0
-    for r in range(len(rowptr) - 1):
-        row = row_id[r] if len(row_id) else r
-        if first <= row < last:
-            for entry in range(uint64(rowptr[r]), uint64(rowptr[r + 1])):
-                if width:
-                    upcoming = col[min(int64(entry) + LOOKAHEAD, len(col) - 1)] * width
-                    for position in range(upcoming, upcoming + width, LANES):
-                        prefetch(x, position)
-                if col[entry] >= 0:
-                    _add_scaled(out, row, value[entry], x, col[entry])
+    """`out = start + csr @ x`, with 0 for an empty `start`."""
+    is_large = x.size > 4 * CACHED_ELEMENTS
+    for row in range(first, last):
+        for k in range(out.shape[1]):
+            out[uint64(row), k] = 0
+        if len(start):
+            _add_scaled(out, row, 1, start, row)
+        for entry in range(uint64(rowptr[row]), uint64(rowptr[row + 1])):
+            if is_large:
+                _prefetch_row(x, col[min(int64(entry) + LOOKAHEAD, len(col) - 1)])
+            _add_scaled(out, row, value[entry], x, col[entry])
 
 
 @kernel
 def add_to_columns(
-    rowptr: Array,
-    row_id: Array,
-    col: Array,
-    value: Array,
-    x: Array,
-    out: Array,
-    first: int,
-    last: int,
+    rowptr: Array, col: Array, value: Array, x: Array, out: Array, first: int, last: int
 ) -> None:
-    """`out[col] += value * x[row]`"""
-    for r in range(len(rowptr) - 1):
-        row = row_id[r] if len(row_id) else r
-        for entry in range(uint64(rowptr[r]), uint64(rowptr[r + 1])):
+    """`out += csr.T @ x`"""
+    for row in range(len(rowptr) - 1):
+        for entry in range(uint64(rowptr[row]), uint64(rowptr[row + 1])):
             if first <= col[entry] < last:
                 _add_scaled(out, col[entry], value[entry], x, row)
 
@@ -157,5 +186,6 @@ def adagrad_rows(
     """One Adagrad step on distinct `rows` of `table`, with one accumulator per row."""
     for i in range(first, last):
         row = rows[i]
+        _prefetch_row(table, rows[min(i + LOOKAHEAD, last - 1)])
         squares[row] += _dot(gradient, i, gradient, i) / gradient.shape[1]
         _add_scaled(table, row, -rate / (np.sqrt(squares[row]) + epsilon), gradient, i)

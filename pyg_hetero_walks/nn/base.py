@@ -15,7 +15,7 @@ from ..sampler import WalkSampler
 from ..sampler.keys import derive_key, key_from_torch
 from .distributed import Ranks
 from .node_model import NodeModel
-from .ops import take_rows
+from .ops import new_rows, recycle_freed_memory, take_rows
 from .optimizer import GradientRequest, RowAdagradAdam
 from .storage import FORMAT_VERSION, FilePath, plain, read_model_file, write_model_file
 from .training import FitOptions, train
@@ -69,7 +69,10 @@ class WalkModel(NodeModel):
             f"Training {self.schema.total_nodes:,} vectors of {self.embedding_dim} dimensions",
             "Lower 'embedding_dim'",
         )
-        table = torch.empty(self.schema.total_nodes, self.embedding_dim - untrained_columns)
+        recycle_freed_memory()
+        table = new_rows(
+            torch.empty(0), self.schema.total_nodes, self.embedding_dim - untrained_columns
+        )
         self.embedding = torch.nn.Parameter(table)
         isolated = torch.from_numpy(self.steps.isolated())
         self.register_buffer("is_isolated", isolated, persistent=False)
@@ -221,6 +224,14 @@ class WalkModel(NodeModel):
         device = self.embedding.device
         return take_rows(self.embedding, node.to(device), self._gradient_request.take())
 
+    @torch.enable_grad()
+    def _gradients(self, batch: Any) -> dict[Tensor, Tensor | None]:
+        """Leaves `.grad` alone, so that several threads may call it at once."""
+        trained = [p for p in self.parameters() if p.requires_grad]
+        self._gradient_request.sparse = True
+        gradients = torch.autograd.grad(self.loss(batch), trained, allow_unused=True)
+        return dict(zip(trained, gradients, strict=True))
+
     def _prepare(self, data: GraphInput) -> None:
         """Work on the graph that must precede the first parameters."""
 
@@ -290,9 +301,10 @@ class EpochJobs:
         if batch_size is None:
             batch_size = model._default_batch_size(len(self.starts))
         self.num_batches = -(-len(self.starts) // check_int("batch_size", batch_size))
+        self.num_phases = len(model._schedule(0)[1])
 
     def __len__(self) -> int:
-        return self.num_batches * len(self.model._schedule(0)[1])
+        return self.num_batches * self.num_phases
 
     def __iter__(self) -> Iterator[Job]:
         draw, phases = self.model._schedule(self.model._epochs_drawn)

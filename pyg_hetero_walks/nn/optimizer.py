@@ -1,5 +1,6 @@
 """The optimiser that `fit` uses."""
 
+import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,12 +9,12 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from ..kernels.rows import adagrad_rows
-from .ops import as_array, has_kernels, run_on_rows
+from .ops.dispatch import as_array, has_kernels, run_on_rows
 
 _EPSILON = 1e-12
 
 
-class GradientRequest:
+class GradientRequest(threading.local):
     """Lets an optimiser ask its model's next loss for a sparse gradient.
 
     Without the request the gradient is dense, which is what torch's own optimisers need.
@@ -25,6 +26,9 @@ class GradientRequest:
     def take(self) -> bool:
         sparse, self.sparse = self.sparse, False
         return sparse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GradientRequest, ()
 
 
 class RowAdagradAdam(torch.optim.Optimizer):

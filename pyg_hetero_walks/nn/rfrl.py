@@ -22,7 +22,7 @@ from ..sampler.transitions import Bias, free_steps
 from .base import EpochJobs, WalkModel, read_graph, split_by_type
 from .features import FeatureEncoder
 from .fold_in import fold_in_, ids_in_extension
-from .ops import fill_uniform, gather_dot, grouped_matmul, take_rows
+from .ops import fill_uniform, gather_dot, grouped_matmul, new_rows, take_rows
 from .readout_cache import ReadoutCache
 from .rfrl_batches import INTER, INTRA, RFRLBatch, RFRLBatches
 from .rfrl_networks import (
@@ -166,6 +166,8 @@ class RFRL(WalkModel):
         """
         batch = batch.to(self.embedding.device)
         x = self._rows(batch.node)
+        # Taken first, these rows get their gradient last, and autograd adds it without a copy.
+        imitated = take_rows(x, batch.fake_node, sparse_gradient=True)
         if batch.phase == INTRA:
             logits, offset, squared_norm = self.discriminators.intra_logits(x, batch)
             visit_share = (batch.visits / batch.visits.sum()).to(x.dtype)
@@ -177,26 +179,23 @@ class RFRL(WalkModel):
 
         loss = loss + real_loss(logits, batch.sign) / max(batch.num_positives, 1)
         if len(batch.fake):
-            caught, fooled = self._fake_losses(x, batch, offset[batch.fake])
+            caught, fooled = self._fake_losses(imitated, batch, offset[batch.fake])
             loss = loss + self.options["adversarial_weight"] * (caught + fooled) / len(batch.fake)
         return weight * loss
 
     def _fake_losses(self, x: Tensor, batch: RFRLBatch, offset: Tensor) -> tuple[Tensor, Tensor]:
         """The discriminator's and the generator's loss on the batch's `fake` rows."""
-        ends = torch.stack([batch.anchor[batch.fake], batch.other[batch.fake, 0]]).long()
-        nodes, place = ends.unique(return_inverse=True)
-        x, node_ptr = take_rows(x, nodes, sparse_gradient=True), _bounds(nodes, batch.node_ptr)
 
         def projected(rows: Tensor, matrices: Tensor) -> Tensor:
-            f = grouped_matmul(rows, matrices, node_ptr)
-            return f.index_select(0, place.flatten()).unflatten(0, place.shape)
+            f = grouped_matmul(rows, matrices, batch.fake_node_ptr)
+            return f.index_select(0, batch.fake_ends).unflatten(0, (2, -1))
 
         real, first = projected(x, self.discriminators.type_projection), self.intra_generator
         if batch.phase == INTRA:
             generated = first(projected(x.detach(), first.matrix), batch.noise)
             return intra_fake_losses(generated, real, offset)
         source, second = projected(x.detach(), first.matrix.detach())[0], self.inter_generator
-        ptr = _bounds(batch.fake, batch.ptr)
+        ptr = np.searchsorted(batch.fake.cpu().numpy(), batch.ptr).tolist()
         transformed = grouped_matmul(source, second.matrix, ptr, self.discriminators.choices)
         return inter_fake_losses(second(transformed, batch.noise[0]), real[1], offset)
 
@@ -278,7 +277,7 @@ class RFRL(WalkModel):
             return centre_types_(smooth, self.schema, isolated)
 
         # Columns do not interact, so a large table is smoothed in strips, with smaller copies.
-        z = torch.empty_like(self.embedding)
+        z = new_rows(self.embedding, *self.embedding.shape)
         width = z.size(1) if z.numel() < _LARGE_TABLE else max(z.size(1) // 4, 16)
         for first in range(0, z.size(1), width):
             strip = slice(first, first + width)
@@ -363,7 +362,3 @@ class RFRL(WalkModel):
             return epoch, (INTRA, INTER)
         turn, within = divmod(epoch, per_phase)
         return turn // 2 * per_phase + within, (INTER if turn % 2 else INTRA,)
-
-
-def _bounds(sorted_values: Tensor, ptr: list[int]) -> list[int]:
-    return np.searchsorted(sorted_values.cpu().numpy(), ptr).tolist()

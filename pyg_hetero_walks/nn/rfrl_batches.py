@@ -25,6 +25,8 @@ class RFRLBatch(NamedTuple):
         source, source_ptr, source_of_row: Each edge type's distinct anchors, so that a node is
             transformed once per relation and not once per link. Empty in the "intra" phase.
         fake: The sorted rows whose positives the generators imitate.
+        fake_node, fake_node_ptr: Those positives' sorted, distinct nodes, and each type's bounds.
+        fake_ends: The places in `fake_node` of their anchors, and then of their other ends.
         noise: [2 or 1, len(fake), embedding_dim] Standard normal noise for the generator.
     """
 
@@ -42,6 +44,9 @@ class RFRLBatch(NamedTuple):
     source_ptr: list[int]
     source_of_row: Tensor
     fake: Tensor
+    fake_node: Tensor
+    fake_node_ptr: list[int]
+    fake_ends: Tensor
     noise: Tensor
 
     def to(self, device: torch.device | str) -> "RFRLBatch":
@@ -74,6 +79,7 @@ class RFRLBatches:
         positives = np.flatnonzero(sign[:, 0] > 0)
         num_fake = min(self.num_fake_samples, len(positives))
         fake = np.sort(rng.choice(positives, num_fake, replace=False, shuffle=False))
+        fake_node, fake_ends = np.unique([anchor[fake], other[fake, 0]], return_inverse=True)
         noise_shape = (2 if job.phase == INTRA else 1, num_fake, self.embedding_dim)
         return RFRLBatch(
             phase=job.phase,
@@ -90,5 +96,8 @@ class RFRLBatches:
             source_ptr=source_ptr.tolist(),
             source_of_row=torch.from_numpy(source_of_row),
             fake=torch.from_numpy(fake),
+            fake_node=torch.from_numpy(fake_node).long(),
+            fake_node_ptr=np.searchsorted(fake_node, walks.node_ptr).tolist(),
+            fake_ends=torch.from_numpy(fake_ends.ravel()),
             noise=torch.from_numpy(rng.standard_normal(noise_shape, np.float32)),
         )

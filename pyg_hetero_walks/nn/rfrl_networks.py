@@ -65,14 +65,22 @@ class Discriminators(Module):
         """
         matrices: Tensor = self.relation_matrix
         if well_typed and 2 * matrices.size(0) * matrices.size(1) < len(x):
-            left, right = (self.type_projection[types] for types in self._end_types)
-            matrices = left @ matrices @ right.mT
+            matrices = self._folded_matrices()
         else:
             x = grouped_matmul(x, self.type_projection, batch.node_ptr)
         sources = take_rows(x, batch.source, sparse_gradient=True)
         reach = grouped_matmul(sources, matrices, batch.source_ptr, self.choices)
         offset = self.relation_offset[self._relation_of].index_select(0, batch.group)
         return gather_dot(reach, x, batch.source_of_row, batch.other) + offset.unsqueeze(1), offset
+
+    def _folded_matrices(self) -> Tensor:
+        """Each relation's source projection @ its matrix @ its target projection's transpose."""
+        matrices, (sources, targets) = self.relation_matrix, self._end_types
+        ptr = range(0, matrices.size(0) * matrices.size(1) + 1, matrices.size(1))
+        left = self.type_projection.index_select(0, torch.tensor(sources, device=matrices.device))
+        rows = grouped_matmul(left.flatten(0, 1), matrices, ptr)
+        rows = grouped_matmul(rows, self.type_projection, ptr, [~target for target in targets])
+        return rows.view_as(matrices)
 
     def transform(self, f: Tensor, edge_type_id: int) -> Tensor:
         """Tran(i), equation 11."""
@@ -103,7 +111,7 @@ class NoisyGenerator(Module):
 def real_loss(logits: Tensor, sign: Tensor) -> Tensor:
     """The sums over real positives and real negatives in equations 10 and 18."""
     sign = sign.to(logits.dtype)
-    return -(F.logsigmoid(sign * logits) * sign.abs()).sum()
+    return -torch.dot(F.logsigmoid(sign * logits).flatten(), sign.square().flatten())
 
 
 def intra_fake_losses(generated: Tensor, real: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ..graph import Schema
 from ..sampler.transitions import Steps
-from .ops import SparseRows, sparse_matmul
+from .ops import SparseRows, add_sparse_matmul, grouped_gram, grouped_matmul, new_rows
 
 _START_ROUNDS = 12
 _HOPS_PER_ROUND = 4
@@ -32,9 +32,9 @@ def centre_types_(x: Tensor, schema: Schema, isolated: Tensor) -> Tensor:
 
 def hop_average(x: Tensor, step: SparseRows, hops: int) -> Tensor:
     """The mean of `x` and its expected values after 1 to `hops` steps."""
-    total = x
-    for _ in range(hops):
-        total = sparse_matmul(step, total).add_(x)
+    total, buffers = x, [new_rows(x, *x.shape) for _ in range(2)]
+    for hop in range(hops):
+        total = add_sparse_matmul(x, step, total, out=buffers[hop % 2])
     return total.div_(hops + 1)
 
 
@@ -44,18 +44,18 @@ def spectral_start_(x: Tensor, step: SparseRows, schema: Schema, isolated: Tenso
     This is subspace iteration. It finds in a few passes over the edges the broad layout that
     pairs from short windows take many epochs to agree on.
     """
+    spare = new_rows(x, *x.shape)
     for _ in range(_START_ROUNDS):
-        centre_types_(x, schema, isolated)
         for _ in range(_HOPS_PER_ROUND):
-            x += sparse_matmul(step, x)
+            x, spare = add_sparse_matmul(x, step, x, out=spare), x
         F.normalize(centre_types_(x, schema, isolated), out=x)
         _whiten_(x)
     return F.normalize(x, out=x)
 
 
 def _whiten_(x: Tensor) -> None:
-    gram = (x.t() @ x).double()
+    gram = grouped_gram(x, [0, len(x)])[0].double()
     gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-12)
-    transform = torch.linalg.inv(torch.linalg.cholesky(gram)).t().to(x.dtype)
+    transform = torch.linalg.inv(torch.linalg.cholesky(gram)).t().to(x.dtype).contiguous()
     for rows in x.split(_ROWS_PER_CHUNK):
-        rows.copy_(rows @ transform)
+        rows.copy_(grouped_matmul(rows, transform[None], [0, len(rows)]))

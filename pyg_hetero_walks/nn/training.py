@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from tqdm.auto import tqdm
 
-from ..kernels.threads import map_ahead
 from .distributed import Ranks
+from .lanes import count_lanes, one_by_one, side_by_side
 from .storage import FilePath, read_model_file, write_model_file
 
 if TYPE_CHECKING:
@@ -106,6 +106,7 @@ class Run:
 def train(model: "WalkModel", jobs: "EpochJobs", epochs: int, options: FitOptions) -> None:
     run, ranks = Run(model, options, epochs=epochs, batches=len(jobs)), options.ranks
     optimizer = model.optimizer()
+    model.zero_grad()
     step, first_epoch, num_steps = 0, model._epochs_drawn, epochs * len(jobs)
     if run.resumed is not None:
         optimizer.load_state_dict(run.resumed["optimizer"])
@@ -115,33 +116,33 @@ def train(model: "WalkModel", jobs: "EpochJobs", epochs: int, options: FitOption
     remaining = islice(
         chain.from_iterable(repeat(jobs, epochs - epochs_done)), steps_into_epoch, None
     )
-    sample = model._batches().__getitem__
     own_jobs = (job.share(ranks.rank, ranks.size) for job in remaining)
-    batches = map(sample, own_jobs) if model.embedding.is_cpu else map_ahead(sample, own_jobs)
+    num_lanes = count_lanes(jobs.num_batches) if model.embedding.is_cpu and ranks.size == 1 else 1
+    steps = (
+        side_by_side(model, own_jobs, num_lanes, jobs.num_phases)
+        if num_lanes > 1
+        else one_by_one(model, own_jobs)
+    )
 
     last_write = time.monotonic()
     with (
         deferred_interrupt() as interrupted,
         progress_bar(model, num_steps, "batch", run.shows_progress, step) as bar,
-        torch.enable_grad(),
+        closing(steps),
     ):
-        for batch in batches:
-            optimizer.zero_grad()
-            model.loss(batch).backward()
+        for gradients, ends_round in steps:
+            for parameter, gradient in gradients.items():
+                parameter.grad = gradient
             ranks.average_gradients(model.parameters(), model.embedding)
             optimizer.step()
             step += 1
             bar.update()
-            stop = bool(interrupted)
-            if (
-                stop
-                or step == num_steps
-                or time.monotonic() - last_write >= options.checkpoint_seconds
-            ):
+            stop = bool(interrupted) or step == num_steps
+            if ends_round and (stop or time.monotonic() - last_write >= options.checkpoint_seconds):
                 run.write_checkpoint(
                     optimizer=optimizer.state_dict(), step=step, first_epoch=first_epoch
                 )
                 last_write = time.monotonic()
-            if stop:
+            if ends_round and stop:
                 break
         model.zero_grad()

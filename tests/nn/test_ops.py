@@ -1,3 +1,5 @@
+from itertools import accumulate
+
 import pytest
 import torch
 from hypothesis import given
@@ -5,8 +7,15 @@ from hypothesis import strategies as st
 from torch.autograd import gradcheck
 
 from pyg_hetero_walks.nn import ops
+from pyg_hetero_walks.nn.ops import dispatch, grouped, memory, pairs, sparse
 from pyg_hetero_walks.nn.optimizer import adagrad_step, adagrad_step_twin
 from pyg_hetero_walks.nn.svd import top_right_singular_vectors
+
+TWINS = {
+    "gather_dot": pairs.gather_dot_twin,
+    "sparse_matmul": sparse.sparse_matmul_twin,
+    "grouped_matmul": grouped.grouped_matmul_twin,
+}
 
 
 def rows(dense):
@@ -28,13 +37,15 @@ def cases(dim, dtype):
     matrix = rows(torch.randn(5, 7, dtype=dtype).relu())
     for name, call, inputs in (
         ("gather_dot", lambda f, a, b: f(a, b, i, j), (a, b)),
+        ("gather_dot", lambda f, a: f(a, b.detach(), i, j), (a,)),
+        ("gather_dot", lambda f, b: f(a.detach(), b, i, j), (b,)),
         ("gather_dot", lambda f, a: f(a, a, i, j), (a,)),
         ("sparse_matmul", lambda f, b: f(matrix, b), (b,)),
         ("sparse_matmul", lambda f, a: f(matrix, a, 7), (a,)),
         ("grouped_matmul", lambda f, a, m: f(a, m, [0, 2, 2, 5]), (a, matrices)),
         ("grouped_matmul", lambda f, a, m: f(a, m, [0, 2, 5], [1, ~1]), (a, square)),
     ):
-        yield call, getattr(ops, name), getattr(ops, f"{name}_twin"), inputs
+        yield call, getattr(ops, name), TWINS[name], inputs
 
 
 def test_gradcheck():
@@ -42,17 +53,50 @@ def test_gradcheck():
         assert gradcheck(lambda *x, call=call, tuned=tuned: call(tuned, *x), inputs)
 
 
-@given(st.integers(1, 70), st.integers(1, 3))
-def test_values_and_gradients_equal_the_twins(dim, threads):
+def assert_equals_twin(call, tuned, twin, inputs, threads):
     torch.set_num_threads(threads)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ops, "_WORK_PER_THREAD", 1)
-        for call, tuned, twin, inputs in cases(dim, torch.float32):
-            results = [call(f, *inputs) for f in (tuned, twin)]
-            weight = torch.randn_like(results[0])
-            gradients = [torch.autograd.grad(result, inputs, weight) for result in results]
-            torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
-            torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+        patch.setattr(dispatch, "_WORK_PER_THREAD", 1)
+        patch.setattr(memory, "_HUGE_PAGES_FROM", 256)
+        results = [call(f, *inputs) for f in (tuned, twin)]
+        weight = torch.randn_like(results[0])
+        gradients = [torch.autograd.grad(result, inputs, weight) for result in results]
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@given(st.integers(1, 70), st.integers(1, 3))
+def test_values_and_gradients_equal_the_twins(dim, threads):
+    for case in cases(dim, torch.float32):
+        assert_equals_twin(*case, threads)
+
+
+widths = st.sampled_from([16, 48, 64, 80, 128])
+
+
+@given(st.lists(st.integers(0, 140), min_size=1, max_size=4), widths, widths, st.integers(1, 3))
+def test_tiled_products_equal_the_twin_at_any_group_size(sizes, height, width, threads):
+    ptr = [0, *accumulate(sizes)]
+    x = torch.randn(ptr[-1], height, requires_grad=True)
+    for columns, lowest in ((width, 0), (height, -2)):
+        matrices = torch.randn(2, height, columns, requires_grad=True)
+        choices = torch.randint(lowest, 2, (len(sizes),)).tolist()
+        assert_equals_twin(
+            lambda f, x, matrices, choices=choices: f(x, matrices, ptr, choices),
+            ops.grouped_matmul,
+            grouped.grouped_matmul_twin,
+            (x, matrices),
+            threads,
+        )
+    grams = torch.stack([part.t() @ part for part in x.detach().split(sizes)])
+    torch.testing.assert_close(ops.grouped_gram(x, ptr), grams, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_a_product_is_added_to_its_start(dtype):
+    dense, (start, x) = torch.randn(6, 6).relu().to(dtype), torch.randn(2, 6, 19).to(dtype)
+    result = ops.add_sparse_matmul(start, rows(dense), x, out=torch.full_like(x, torch.nan))
+    torch.testing.assert_close(result, start + dense @ x, atol=100 * torch.finfo(dtype).eps, rtol=0)
 
 
 def test_row_adagrad_by_hand_and_against_its_twin():
