@@ -20,7 +20,7 @@ from ..graph import NodeIndex, Schema
 from ..nn import RFRL
 
 _QUERIES_PER_BLOCK = 1024
-_CANDIDATES_PER_BLOCK = 8192
+_CANDIDATES_PER_BLOCK = 2048
 
 
 class Ranking(NamedTuple):

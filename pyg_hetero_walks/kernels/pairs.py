@@ -107,14 +107,10 @@ def draw_negatives(
                 prefetch(col, middle)
                 prefetch(relation, middle)
             for k in range(1, width):
-                node, attempt = int64(out[pair, k]), 0
-                while (
-                    node == own  # noqa: SIM109
-                    or node == partner
-                    or (
-                        len(rowptr) > 0
-                        and is_edge(rowptr, col, relation, node_id[own], group, node_id[node])
-                    )
+                node, attempt = out[pair, k], 0
+                while node in (own, partner) or (
+                    len(rowptr) > 0
+                    and is_edge(rowptr, col, relation, node_id[own], group, node_id[node])
                 ):
                     attempt += 1
                     if attempt == MAX_TRIES:

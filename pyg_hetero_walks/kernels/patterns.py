@@ -7,9 +7,11 @@ that the inner loops run over many walks at once in SIMD lanes.
 import numpy as np
 from numba import uint64
 
-from .jit import Array, kernel, random_bits
+from .jit import Array, kernel, prefetch, random_bits
 
 BLOCK = 512
+CACHED_SLOTS = 2**15
+LOOKAHEAD = 16
 
 
 @kernel
@@ -92,10 +94,17 @@ def intern(
     num_words, num_keys = keys.shape
     mask = uint64(len(slots) - 1)
     num_new = 0
+    # Until a key has its token, `token` holds its first slot, so that later ones can be prefetched.
     for i in range(num_keys):
-        slot = random_bits(keys[0, i], 0)
-        for word in range(1, num_words):
-            slot = random_bits(slot ^ keys[word, i], 0)
+        token[i] = 0
+    for word in range(num_words):
+        for i in range(num_keys):
+            token[i] = random_bits(keys[word, i], token[i]) & mask
+    is_large = len(slots) > CACHED_SLOTS
+    for i in range(num_keys):
+        if is_large:
+            prefetch(slots, token[uint64(min(i + LOOKAHEAD, num_keys - 1))])
+        slot = uint64(token[i])
         while True:
             found = slots[slot & mask]
             if found < 0:
@@ -162,12 +171,22 @@ def regroup(
 
 
 @kernel
-def hashed_signs(patterns: Array, first_column: int, out: Array) -> None:
-    """Gives each row of `patterns` up to 64 signs, 1 or -1, that depend on nothing else."""
-    for i in range(len(patterns)):
-        key = uint64(0)
-        for value in patterns[i]:
-            key = random_bits(key, value) if value >= 0 else key + uint64(1)
-        bits, row = random_bits(key, first_column), out[i]
-        for k in range(len(row)):
-            row[k] = 1 if bits >> uint64(k) & uint64(1) else -1
+def hash_patterns(fields: Array, key: Array) -> None:
+    """Mixes `fields` [field, pattern] into each pattern's zeroed `key`."""
+    for field in range(len(fields)):
+        values = fields[field]
+        for i in range(len(key)):
+            mixed = random_bits(key[i], values[i])
+            key[i] = mixed if values[i] >= 0 else key[i] + uint64(1)
+
+
+@kernel
+def add_signed(rowptr: Array, token: Array, value: Array, key: Array, out: Array) -> None:
+    """`out += csr @ signs`, where a token's signs, 1 or -1, follow from its `key` alone."""
+    for row in range(len(out)):
+        for first in range(0, out.shape[1], 64):
+            strip = out[row, first : first + 64]
+            for entry in range(uint64(rowptr[row]), uint64(rowptr[row + 1])):
+                bits, amount = random_bits(key[token[entry]], first), value[entry]
+                for k in range(len(strip)):
+                    strip[k] += amount if bits >> uint64(k) & uint64(1) else -amount

@@ -11,23 +11,21 @@ from tqdm.auto import tqdm
 
 from ..checks import check_choice, check_int, optional_int
 from ..graph import GraphInput, ReverseEdgeTypes
-from ..sampler import AnonymousWalkSampler, Lexicon, type_code
-from ..sampler.counts import Counts
+from ..sampler import AnonymousWalkSampler, Lexicon
+from ..sampler.counts import Counts, merged
 from ..sampler.keys import derive_key
-from .base import EpochJobs, WalkModel, read_graph, split_by_type
+from .base import EpochJobs, Job, WalkModel, read_graph, split_by_type
 from .counts_solver import CountsBatch, CountsBatches, CountsSolver, root_frequencies
-from .ops import fill_uniform, sparse_matmul
+from .ops import fill_uniform, new_rows, sparse_matmul
 from .sgd_solver import SGDBatch, SGDBatches, SGDSolver
+from .survey import Sample, Vocabulary, choose_vocabulary, replayable_counts, take_samples
 from .training import FitOptions, Run, progress_bar, train
 
-# The bounds on memory, shared evenly by the node types. docs/models.md explains them.
-MAX_SURVEY_ENTRIES = 2**22
-MAX_PATTERNS = 2**16
-_MIN_SURVEY_ENTRIES_PER_TYPE = 2**16
-_MIN_PATTERNS_PER_TYPE = 2**9
 _ENTRIES_PER_PRODUCT = 2**17
 _SGD_EPOCHS = 30
 _BATCH_SIZE = 256
+# Adagrad slows sooner under trained weights. At this rate, vectors get as long as in `fit`.
+_INFERENCE_LR = 0.06
 
 
 class HAWE(WalkModel):
@@ -96,7 +94,7 @@ class HAWE(WalkModel):
         )
         super().__init__(sampler.walker, options)
         self.sampler, self._sampling = sampler, sampling
-        self._survey: list[tuple[np.ndarray, Counts]] | None = None
+        self._survey: list[Sample] | None = None
         self._start(data)
 
     @property
@@ -111,6 +109,7 @@ class HAWE(WalkModel):
             )
         return self.solver.loss(self._rows(batch.node), batch)  # type: ignore[arg-type]
 
+    @torch.inference_mode(False)
     def embed(self, data: GraphInput) -> dict[str, Tensor]:
         """Vectors for any graph of the same node types, in this model's space.
 
@@ -118,12 +117,12 @@ class HAWE(WalkModel):
         """
         sampler = self.sampler_for(data)
         schema = sampler.graph.schema
-        vectors = self.embedding.new_zeros(schema.total_nodes, self.embedding_dim)
-        linked = ~sampler.walker.steps.isolated()
+        vectors = new_rows(self.embedding, schema.total_nodes, self.embedding_dim, zeroed=True)
+        linked = np.flatnonzero(~sampler.walker.steps.isolated())
         if isinstance(self.solver, CountsSolver):
-            self._encode(sampler, np.flatnonzero(linked), self.solver.encoder(), vectors)
-        elif linked.any():
-            vectors = self._infer(sampler, vectors, linked)
+            self._encode(sampler, linked, self.solver.encoder(), vectors)
+        else:
+            self._infer(sampler, linked, vectors)
         return split_by_type(vectors, schema)
 
     def sampler_for(self, data: GraphInput, lexicon: Lexicon | None = None) -> AnonymousWalkSampler:
@@ -138,61 +137,22 @@ class HAWE(WalkModel):
         known = self.lexicon if lexicon is None else lexicon
         return AnonymousWalkSampler(graph, kind=self.kind, lexicon=known, **self._sampling)
 
-    def stream_counts(
-        self, sampler: AnonymousWalkSampler, nodes: np.ndarray, **options: Any
-    ) -> Iterator[Counts]:
-        """A node's walks follow from its type's name and its id there, so they can be replayed."""
-        schema = sampler.graph.schema
-        node_type = schema.type_of(nodes)
-        first_stream = (
-            np.array([type_code(name) for name in schema.node_types]) - schema.offsets[:-1]
-        )
-        return sampler.stream_counts(
-            nodes, derive_key(self._key, "counts"), nodes + first_stream[node_type], **options
-        )
-
-    def _take_survey(self) -> list[tuple[np.ndarray, Counts]]:
-        """Per type, the counts of all its linked nodes, or of as many random ones as fit."""
-        budget = max(
-            MAX_SURVEY_ENTRIES // len(self.schema.node_types), _MIN_SURVEY_ENTRIES_PER_TYPE
-        )
-        rng, survey = np.random.default_rng(self._key), []
-        for name in self.schema.node_types:
-            nodes = rng.permutation(self.schema.global_ids(name, ~self.isolated(name)))
-            # One chunk must not overshoot a small budget, or memory would grow with the types.
-            chunk_nodes = budget // self.sampler.counts_per_node
-            chunks = self.stream_counts(self.sampler, nodes, max_chunk_nodes=chunk_nodes)
-            counts = next(_merged(chunks, budget), Counts.stack([]))
-            survey.append((nodes[: counts.num_nodes], counts))
-        return survey
+    def stream_counts(self, sampler: AnonymousWalkSampler, nodes: np.ndarray) -> Iterator[Counts]:
+        """The counts behind the nodes' vectors, the same on every call."""
+        return replayable_counts(sampler, nodes, self._key)
 
     def _prepare(self, data: GraphInput) -> None:
-        """Chooses the lexicon: each type's most frequent patterns in the survey."""
-        survey = self._take_survey()
-        limit = max(MAX_PATTERNS // len(survey), _MIN_PATTERNS_PER_TYPE)
-        frequency, kept = np.zeros(len(self.lexicon)), []
-        for _, counts in survey:
-            own = np.bincount(counts.token, counts.value, len(frequency))
-            seen = np.flatnonzero(own)
-            kept.append(seen[np.argsort(-own[seen], kind="stable")[:limit]])
-            frequency += own
-        tokens = np.concatenate(kept)
-        new_token = np.full(len(frequency), -1, np.int32)
-        new_token[tokens] = np.arange(len(tokens))
-        token_ptr = np.cumsum([0, *map(len, kept)]).tolist()
-        self._use_lexicon(
-            self.lexicon.subset(tokens), token_ptr, torch.from_numpy(frequency[tokens]).long()
-        )
-        if isinstance(self.solver, CountsSolver):
-            self._survey = [(nodes, counts.renumbered(new_token)) for nodes, counts in survey]
+        vocabulary, survey = choose_vocabulary(self.sampler, self._key)
+        self._use_vocabulary(vocabulary)
+        self._survey = survey if isinstance(self.solver, CountsSolver) else None
 
-    def _use_lexicon(self, lexicon: Lexicon, token_ptr: list[int], frequency: Tensor) -> None:
-        self.sampler = self.sampler_for(self.graph, lexicon)
-        self._token_ptr, self._frequency, self._survey = token_ptr, frequency, None
+    def _use_vocabulary(self, vocabulary: Vocabulary) -> None:
+        self.sampler = self.sampler_for(self.graph, vocabulary.lexicon)
+        self._vocabulary, self._survey = vocabulary, None
         solver = (
-            CountsSolver(token_ptr, self.embedding_dim)
+            CountsSolver(vocabulary.ptr, self.embedding_dim)
             if self.options["solver"] == "counts"
-            else SGDSolver(frequency.cpu().numpy(), self.embedding_dim)
+            else SGDSolver(vocabulary.frequency, self.embedding_dim)
         ).to(self.embedding)
         # An optimiser that was made before `load_state_dict` must keep its parameters.
         for name, old in self._modules.get("solver", solver).named_parameters():  # type: ignore[union-attr]
@@ -209,14 +169,14 @@ class HAWE(WalkModel):
 
     @torch.no_grad()
     def _solve(self, solver: CountsSolver, linked: np.ndarray, run: Run) -> None:
-        survey, ranks = self._survey or self._take_survey(), run.ranks
+        survey, ranks = self._survey or take_samples(self.sampler, self._key), run.ranks
         samples = [root_frequencies(counts, self.sampler) for _, counts in survey]
         basis = solver.solve(samples, torch.Generator().manual_seed(self._key)).to(self.embedding)
         ranks.copy_from_first([basis])
         encoder = solver.encoder(basis)
 
         # The model changes only at the end, so Ctrl-C leaves it as it was.
-        vectors = torch.zeros_like(self.embedding)
+        vectors = new_rows(self.embedding, *self.embedding.shape, zeroed=True)
         surveyed = np.concatenate([nodes for nodes, _ in survey])
         own = np.setdiff1d(linked, surveyed, assume_unique=True)[ranks.rank :: ranks.size]
         with progress_bar(
@@ -239,24 +199,23 @@ class HAWE(WalkModel):
         bar: tqdm | None = None,
     ) -> None:
         done = 0
-        for counts in _merged(self.stream_counts(sampler, nodes), _ENTRIES_PER_PRODUCT):
+        for counts in merged(self.stream_counts(sampler, nodes), _ENTRIES_PER_PRODUCT):
             vectors = sparse_matmul(root_frequencies(counts, self.sampler), encoder)
             out[torch.from_numpy(nodes[done : done + len(vectors)])] = vectors
             done += len(vectors)
             if bar is not None:
                 bar.update(len(vectors))
 
-    @torch.inference_mode(False)
-    def _infer(self, sampler: AnonymousWalkSampler, vectors: Tensor, linked: np.ndarray) -> Tensor:
-        """Trains new node vectors, as `fit` does, under a frozen copy of the solver."""
-        twin = copy.copy(self)
-        twin._parameters, twin._buffers, twin._modules = {}, dict(self._buffers), {}
-        twin.graph, twin.schema, twin.sampler = sampler.graph, sampler.graph.schema, sampler
-        twin.embedding = torch.nn.Parameter(vectors.clone())
-        twin.is_isolated = torch.from_numpy(~linked)
-        twin.solver = copy.deepcopy(self.solver).requires_grad_(False)
-        twin._epochs_drawn = 0
-        return twin.fit(progress=False).embedding.detach()
+    def _infer(self, sampler: AnonymousWalkSampler, nodes: np.ndarray, out: Tensor) -> None:
+        """Trains the nodes' vectors, as `fit` does, under a frozen copy of the solver."""
+        solver: Any = copy.deepcopy(self.solver).requires_grad_(False)
+        batches = SGDBatches(sampler, solver.tree, self.options["window"])
+        for first in range(0, len(nodes), _BATCH_SIZE):
+            own = nodes[first : first + _BATCH_SIZE]
+            jobs = (Job(own, derive_key(self._key, "embed", first, i)) for i in range(_SGD_EPOCHS))
+            out[torch.from_numpy(own)] = solver.infer(
+                len(own), (batches[job] for job in jobs), _INFERENCE_LR
+            )
 
     def _initialize(self, generator: torch.Generator) -> None:
         fill_uniform(self.embedding, 0.5 / self.embedding_dim, generator)
@@ -279,29 +238,19 @@ class HAWE(WalkModel):
     def get_extra_state(self) -> dict[str, Any]:
         return super().get_extra_state() | {
             "lexicon": self.lexicon.state_dict(),
-            "token_ptr": self._token_ptr,
-            "frequency": self._frequency,
+            "token_ptr": self._vocabulary.ptr,
+            "frequency": torch.from_numpy(self._vocabulary.frequency),
         }
 
     def _accept(self, state: dict[str, Any]) -> None:
         super()._accept(state)
         lexicon = Lexicon.from_state_dict(state["lexicon"])
-        self._use_lexicon(lexicon, state["token_ptr"], state["frequency"])
+        self._use_vocabulary(
+            Vocabulary(lexicon, state["token_ptr"], state["frequency"].cpu().numpy())
+        )
 
 
 class CHAWE(HAWE):
     """`HAWE` on coarse patterns, which count a walk's node types instead of placing them."""
 
     kind = "chaw"
-
-
-def _merged(chunks: Iterator[Counts], min_entries: int) -> Iterator[Counts]:
-    parts, size = [], 0
-    for chunk in chunks:
-        parts.append(chunk)
-        size += len(chunk.token) + len(chunk.rowptr)
-        if size >= min_entries:
-            yield Counts.stack(parts)
-            parts, size = [], 0
-    if parts:
-        yield Counts.stack(parts)

@@ -1,6 +1,7 @@
 """HAWE's "sgd" solver: the paper's PV-DM with a hierarchical softmax."""
 
 import heapq
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch.nn import Parameter
 from ..sampler import AnonymousWalkSampler
 from .base import Job
 from .ops import SparseRows, fill_uniform, gather_dot, sparse_matmul
+from .optimizer import adagrad_step
 
 _TARGETS_PER_NODE = 64
 _OUTPUT_START = 0.1
@@ -135,3 +137,13 @@ class SGDSolver(torch.nn.Module):
         )
         logits = logits.squeeze(1) + self.output_bias.index_select(0, fork.squeeze(1))
         return -F.logsigmoid(batch.sign.to(logits) * logits).sum() / max(len(batch.target), 1)
+
+    @torch.enable_grad()
+    def infer(self, num_nodes: int, batches: Iterable[SGDBatch], lr: float) -> Tensor:
+        """Vectors for the nodes that all of `batches` share, from one Adagrad step on each."""
+        z = self.node_output.new_zeros(num_nodes, self.node_output.size(1), requires_grad=True)
+        squares, rows = z.new_zeros(num_nodes), torch.arange(num_nodes, device=z.device)
+        for batch in batches:
+            (gradient,) = torch.autograd.grad(self.loss(z, batch), z)
+            adagrad_step(z.detach(), squares, rows, gradient, lr)
+        return z.detach()

@@ -109,7 +109,7 @@ class AnonymousWalkSampler:
         starts = self.walker.starts(node_type, index)
         self.walker.check_fits(len(starts), 4 * len(self.lexicon.channels))
         chunks = self.stream(starts, self._whole_walks)
-        parts = (self.portable(chunk.patterns)[chunk.place] for chunk in chunks)
+        parts = (self._graph_lexicon.portable(chunk.patterns)[chunk.place] for chunk in chunks)
         shape = (len(self.lexicon.channels), self.walker.walk_length + 1)
         return self._collect(parts, (len(starts), self.walker.walks_per_node, *shape), np.int32)
 
@@ -125,12 +125,12 @@ class AnonymousWalkSampler:
         """Sparse COO [nodes, len(self.lexicon)]: how many of a node's walks had each pattern."""
         starts = self.walker.starts(node_type, index)
         self._refuse_private_lexicon()
-        rowptr, token, count = Counts.stack(list(self.stream_counts(starts)))
-        row = np.arange(len(starts)).repeat(np.diff(rowptr))
-        order = (row << 32 | token).argsort()
+        counts = Counts.stack([part.sorted() for part in self.stream_counts(starts)])
+        index = np.empty((2, len(counts.token)), np.int64)
+        index[0], index[1] = counts.entry_nodes(), counts.token
         return torch.sparse_coo_tensor(
-            torch.from_numpy(np.stack([row, token[order]])),
-            torch.from_numpy(count[order]).long(),
+            torch.from_numpy(index),
+            torch.from_numpy(counts.value.astype(np.int64)),
             (len(starts), len(self.lexicon)),
             is_coalesced=True,
             check_invariants=False,
@@ -162,14 +162,15 @@ class AnonymousWalkSampler:
         for chunk in self.stream(starts, self._whole_walks, key):
             yield self._tokens(chunk.patterns)[chunk.place]
 
-    def stream_counts(self, starts: np.ndarray, *args: Any, **options: Any) -> Iterator[Counts]:
-        """Takes the arguments of `stream`."""
-        for patterns, counts in self.stream(starts, self.count, *args, **options):
-            yield counts.renumbered(self._tokens(patterns))
-
-    def portable(self, patterns: np.ndarray) -> np.ndarray:
-        """A chunk's patterns in the form of `sample_patterns`."""
-        return self._graph_lexicon.portable(patterns)
+    def stream_counts(
+        self, starts: np.ndarray, *args: Any, growing: Lexicon | None = None, **options: Any
+    ) -> Iterator[Counts]:
+        """Takes the arguments of `stream`. `growing` stands in for the sampler's own lexicon."""
+        if self._frozen:
+            return self.stream(starts, self._count_known, *args, **options)
+        lexicon = self.lexicon if growing is None else growing
+        chunks = self.stream(starts, self.count, *args, **options)
+        return (counts.renumbered(lexicon.tokens(found, grow=True)) for found, counts in chunks)
 
     def _walk_chunk(
         self, starts: np.ndarray, streams: np.ndarray, key: int, scratch: Scratch
@@ -198,7 +199,7 @@ class AnonymousWalkSampler:
     def _whole_walks(self, chunk: PatternChunk) -> PatternChunk:
         if self.lexicon.kind != "chaw":
             return chunk
-        patterns, place = self._distinct(chunk.patterns)
+        patterns, place = self._distinct(self._final_form(chunk.patterns))
         return PatternChunk(patterns, place.take(chunk.place))
 
     def count(self, chunk: PatternChunk) -> tuple[np.ndarray, Counts]:
@@ -206,25 +207,39 @@ class AnonymousWalkSampler:
 
         A walk determines its prefixes and its CHAW, so only the few distinct walks are converted.
         """
-        whole = chunk.patterns
-        counts = Counts.of(chunk.place, whole.shape[-1])
         if len(self._lengths) == 1 and self.lexicon.kind != "chaw":
-            return whole, counts
+            return chunk.patterns, Counts.of(chunk.place, chunk.patterns.shape[-1])
+        patterns, place = self._distinct(self._prefixes(chunk.patterns))
+        return patterns, self._credited(chunk, place, patterns.shape[-1])
+
+    def _count_known(self, chunk: PatternChunk) -> Counts:
+        tokens = self._tokens(self._prefixes(chunk.patterns))
+        return self._credited(chunk, tokens, len(self.lexicon))
+
+    def _prefixes(self, whole: np.ndarray) -> np.ndarray:
+        """The final form of every walk at the first counted length, then at the next, and so on."""
         is_cut = np.arange(whole.shape[1])[:, None] > self._lengths
         prefixes = whole[:, :, None] | -is_cut.astype(np.int16)[:, :, None]
-        patterns, place = self._distinct(prefixes.reshape(*whole.shape[:2], -1))
-        targets = place.reshape(len(self._lengths), -1)
+        return self._final_form(prefixes.reshape(*whole.shape[:2], -1))
+
+    def _credited(self, chunk: PatternChunk, prefix_token: np.ndarray, num_tokens: int) -> Counts:
+        targets = prefix_token.reshape(len(self._lengths), -1)
         # A walk that met a dead end is its own longer prefixes, and counts once.
-        targets[:-1][whole[0, self._lengths[:-1] + 1] < 0] = -1
-        return patterns, counts.regrouped(np.ascontiguousarray(targets.T), patterns.shape[-1])
+        targets[:-1][chunk.patterns[0, self._lengths[:-1] + 1] < 0] = -1
+        counts = Counts.of(chunk.place, targets.shape[1])
+        return counts.regrouped(np.ascontiguousarray(targets.T), num_tokens)
+
+    def _final_form(self, patterns: np.ndarray) -> np.ndarray:
+        if self.lexicon.kind != "chaw":
+            return patterns
+        coarse = np.insert(patterns, 2, -1, axis=0)
+        coarse[1] = -1
+        coarsen(patterns[0], patterns[1], coarse[1], coarse[2])
+        return coarse
 
     def _distinct(self, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct final forms of `patterns`, and each one's place among them."""
+        """The distinct `patterns`, and each one's place among them."""
         lexicon = self._graph_lexicon
-        if lexicon.kind == "chaw":
-            fine, patterns = patterns, np.insert(patterns, 2, -1, axis=0)
-            patterns[1] = -1
-            coarsen(fine[0], fine[1], patterns[1], patterns[2])
         place, first = lexicon.new_table(lexicon.channels).tokens(patterns, grow=True)
         return patterns.take(first, axis=2), place
 

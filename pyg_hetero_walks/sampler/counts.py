@@ -1,6 +1,6 @@
 """How often each node's walks have each pattern."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,14 @@ class Counts(NamedTuple):
     def num_nodes(self) -> int:
         return len(self.rowptr) - 1
 
+    def entry_nodes(self) -> np.ndarray:
+        return np.arange(self.num_nodes).repeat(np.diff(self.rowptr))
+
+    def sorted(self) -> "Counts":
+        """With each node's tokens in rising order."""
+        order = (self.entry_nodes() << 32 | self.token).argsort()
+        return Counts(self.rowptr, self.token.take(order), self.value.take(order))
+
     def root_frequencies(self, total: int) -> np.ndarray:
         return np.sqrt(self.value / np.float32(total), dtype=np.float32)
 
@@ -57,3 +65,16 @@ class Counts(NamedTuple):
             return Counts(self.rowptr, token, self.value)
         kept = np.flatnonzero(token >= 0)
         return Counts(np.searchsorted(kept, self.rowptr), token[kept], self.value[kept])
+
+
+def merged(chunks: Iterator[Counts], min_entries: int) -> Iterator[Counts]:
+    """Joins consecutive chunks until each has `min_entries` counts and nodes."""
+    parts, size = [], 0
+    for chunk in chunks:
+        parts.append(chunk)
+        size += len(chunk.token) + len(chunk.rowptr)
+        if size >= min_entries:
+            yield Counts.stack(parts)
+            parts, size = [], 0
+    if parts:
+        yield Counts.stack(parts)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..checks import check_choice, check_int
 from ..graph import EdgeType
-from ..kernels.patterns import intern, pack
+from ..kernels.patterns import intern, look_up, pack
 from .keys import derive_key
 
 MAX_PATTERN_LENGTH = 64
@@ -146,10 +146,16 @@ class Lexicon:
 
     def portable(self, patterns: np.ndarray) -> np.ndarray:
         """From the inner form to [n, channel, position] with codes that hold in any graph."""
-        out = patterns.transpose(2, 0, 1).astype(np.int32, order="C")
-        for i, channel in enumerate(self.channels):
+        return np.ascontiguousarray(self.coded(patterns).transpose(2, 0, 1))
+
+    def coded(self, patterns: np.ndarray) -> np.ndarray:
+        """As `portable`, but still shaped [channel, position, n]."""
+        out = patterns.astype(np.int32, order="C")
+        for values, channel in zip(out, self.channels, strict=True):
             if channel in self._names:
-                out[:, i] = type_codes(self._names[channel])[out[:, i]]
+                look_up(
+                    np.roll(type_codes(self._names[channel]), 1), values.ravel(), values.ravel()
+                )
         return out
 
     @property
@@ -157,11 +163,8 @@ class Lexicon:
         """[tokens, channels, walk_length + 1]"""
         return torch.from_numpy(self.portable(self.inner_patterns))
 
-    def subset(self, tokens: np.ndarray) -> "Lexicon":
-        """A lexicon whose token `i` is this one's `tokens[i]`."""
-        other = Lexicon(self.kind, self.walk_length, self.node_types, self.edge_types)
-        other.tokens(self.inner_patterns.take(tokens, axis=2), grow=True)
-        return other
+    def emptied(self) -> "Lexicon":
+        return Lexicon(self.kind, self.walk_length, self.node_types, self.edge_types)
 
     def decode(self, token: int | Tensor) -> str:
         """As "user#0 - item#1 - user#0", or "0 - 1 - 0 from user: 1 item, 0 user" for a CHAW."""

@@ -6,9 +6,7 @@ from torch_geometric.data.datapipes import functional_transform
 
 from ..checks import check_flag, check_int, check_seed, optional_int
 from ..graph import ReverseEdgeTypes
-from ..kernels.patterns import hashed_signs
-from ..nn.counts_solver import root_frequencies
-from ..nn.ops import sparse_matmul
+from ..kernels.patterns import add_signed, hash_patterns
 from ..sampler import AnonymousWalkSampler, Lexicon
 from ..sampler.anonymous_walk_sampler import PatternChunk, fill_rows
 from ..sampler.keys import derive_key, key_from_torch
@@ -71,13 +69,13 @@ class AddAnonymousWalkPE(WalkTransform):
 
         def project(chunk: PatternChunk) -> np.ndarray:
             patterns, counts = sampler.count(chunk)
-            portable = sampler.portable(patterns).reshape(patterns.shape[-1], -1)
-            frequencies, strips = root_frequencies(counts, sampler), []
-            for first in range(0, self.dim, 64):
-                signs = torch.empty(len(portable), min(64, self.dim - first), dtype=torch.float32)
-                hashed_signs(portable, first, signs.numpy())
-                strips.append(sparse_matmul(frequencies, signs))
-            return torch.cat(strips, dim=1).numpy()
+            num_patterns = patterns.shape[-1]
+            keys = np.zeros(num_patterns, np.uint64)
+            hash_patterns(sampler.lexicon.coded(patterns).reshape(-1, num_patterns), keys)
+            rows = np.zeros((counts.num_nodes, self.dim), np.float32)
+            roots = counts.root_frequencies(sampler.counts_per_node)
+            add_signed(counts.rowptr, counts.token, roots, keys, rows)
+            return rows
 
         key = key_from_torch() if self.seed is None else derive_key(self.seed)
         encoding = fill_rows(

@@ -11,14 +11,17 @@ from ..checks import check_int
 from ..graph import EdgeType, ReverseEdgeTypes, Schema
 from ..graph.read import edge_stores, node_stores, read_num_nodes
 from ..graph.reverse import reversed_name
+from ..kernels.patterns import look_up
+from ..kernels.threads import run_split
 from ..sampler import WalkSampler
 from ..sampler.keys import KeySequence, derive_key
 from ..sampler.lexicon import type_codes
 from ..sampler.transitions import Bias, check_bias
-from .base import Graph, WalkTransform, check_attr_name, store_by_type
+from .base import Graph, WalkTransform, check_attr_name
 
 # Keys lie far above any id, so using one as an index fails instead of picking a wrong node.
 _NO_NODE = 2**61
+_LOOKUPS_PER_THREAD = 2**20
 
 
 @functional_transform("add_type_aware_walks")
@@ -55,24 +58,36 @@ class AddTypeAwareWalks(WalkTransform):
         self.seed, self._keys = seed, KeySequence(seed)
 
     def forward(self, data: Graph) -> Graph:
-        graph = self.read(data, 42 * self.walks_per_node * (self.walk_length + 1))
+        graph = self.read(data, 20 * self.walks_per_node * (self.walk_length + 1))
         schema, key = graph.schema, self._keys.next()
         sampler = WalkSampler(graph, self.walk_length, self.walks_per_node, bias=self.bias)
-        starts = sampler.starts(None, None)
-        node, relation = sampler.transitions.walk(starts, self.walks_per_node, key, relations=True)
-
         first_key = _NO_NODE + 1 + (derive_key(key, graph.checksum()) >> 2)
-        node_codes = type_codes(schema.node_types).repeat([*schema.num_nodes, 1])
-        for suffix, values in (
-            ("", np.append(first_key + starts, _NO_NODE).take(node)),
-            ("_type", node_codes.take(node)),
-            ("_relation", type_codes(schema.edge_types).take(relation)),
-        ):
-            shaped = values.reshape(len(starts), self.walks_per_node, self.walk_length + 1)
-            store_by_type(
-                data, schema, self.attr_name + suffix, torch.from_numpy(shaped).to(graph.device)
+        # Each table starts with the entry for the padding.
+        node_keys = np.append(_NO_NODE, first_key + np.arange(schema.total_nodes))
+        node_codes = np.roll(type_codes(schema.node_types), 1).repeat([1, *schema.num_nodes])
+        edge_codes = np.roll(type_codes(schema.edge_types), 1)
+
+        stores = node_stores(data)
+        for name in schema.node_types:
+            starts = sampler.starts(name, None)
+            node, relation = sampler.transitions.walk(
+                starts, self.walks_per_node, key, streams=starts, relations=True
             )
+            shape = (len(starts), self.walks_per_node, self.walk_length + 1)
+            types = _looked_up(node_codes, node, np.empty(shape, np.int32))
+            relations = _looked_up(edge_codes, relation, np.empty(shape, np.int32))
+            keys = _looked_up(node_keys, node, node.reshape(shape))
+            for suffix, values in (("", keys), ("_type", types), ("_relation", relations)):
+                stores[name][self.attr_name + suffix] = torch.from_numpy(values).to(graph.device)
         return data
+
+
+def _looked_up(table: np.ndarray, ids: np.ndarray, out: np.ndarray) -> np.ndarray:
+    def fill(begin: int, end: int) -> None:
+        look_up(table, ids.ravel()[begin:end], out.ravel()[begin:end])
+
+    run_split(fill, out.size, _LOOKUPS_PER_THREAD)
+    return out
 
 
 class ResolvedWalks(NamedTuple):

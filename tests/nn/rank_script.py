@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 
 from pyg_hetero_walks.datasets import planted_graph
-from pyg_hetero_walks.nn import HAWE, RFRL, hawe
+from pyg_hetero_walks.nn import HAWE, RFRL, survey
 
 
 def graph():
@@ -18,7 +18,7 @@ def graph():
 def main(folder, die_at):
     dist.init_process_group("gloo")
     # A small survey leaves most nodes to be shared out.
-    hawe.MAX_SURVEY_ENTRIES, hawe._MIN_SURVEY_ENTRIES_PER_TYPE = 0, 1
+    survey.MAX_ENTRIES, survey.MIN_ENTRIES_PER_TYPE = 0, 1
     options = {"distributed": True, "progress": False}
     results = {"hawe": HAWE(graph(), 16, seed=0).fit(**options)()}
     results["whole"] = RFRL(graph(), 16, seed=0).fit(**options)()

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from pyg_hetero_walks.evaluation import node_classification
-from pyg_hetero_walks.nn import HAWE, RFRL, hawe
+from pyg_hetero_walks.nn import HAWE, RFRL, survey
 from tests.nn import rank_script
 
 
@@ -51,6 +51,6 @@ def test_two_ranks_match_one_and_resume_after_a_rank_dies(tmp_path, monkeypatch)
     ]
     assert scores[0] == pytest.approx(scores[1], abs=0.01)
 
-    monkeypatch.setattr(hawe, "MAX_SURVEY_ENTRIES", 0)
-    monkeypatch.setattr(hawe, "_MIN_SURVEY_ENTRIES_PER_TYPE", 1)
+    monkeypatch.setattr(survey, "MAX_ENTRIES", 0)
+    monkeypatch.setattr(survey, "MIN_ENTRIES_PER_TYPE", 1)
     torch.testing.assert_close(first["hawe"], HAWE(data, 16, seed=0).fit(progress=False)())

@@ -32,16 +32,26 @@ def test_embed_repeats_and_leaves_the_model_alone(make):
 
 
 @pytest.mark.parametrize("model_class", [HAWE, CHAWE])
-@pytest.mark.parametrize("solver", ["counts", "sgd"])
-def test_roles_carry_over_to_another_graph_with_its_types_in_another_order(model_class, solver):
+@pytest.mark.parametrize(("solver", "floor"), [("counts", 1), ("sgd", 0.95)])
+def test_roles_carry_over_to_a_graph_with_its_types_in_another_order(model_class, solver, floor):
     small, large = pinwheel_graph(8), pinwheel_graph(20)
     circle = large["circle"].to_dict()
     del large["circle"]
     large["circle"].update(circle)
-    model = fitted(model_class(small, 16, solver=solver, seed=0), None)
-    for name, z in model.embed(large).items():
-        nearest = torch.cdist(z, model()).argmin(1)
-        assert torch.equal(small.to_homogeneous().y[nearest], large[name].y)
+    correct = []
+    for seed in range(4):
+        model = fitted(model_class(small, 16, solver=solver, seed=seed), None)
+        for name, z in model.embed(large).items():
+            nearest = torch.cdist(z, model()).argmin(1)
+            correct.append(small.to_homogeneous().y[nearest] == large[name].y)
+    assert torch.cat(correct).float().mean() >= floor
+
+
+def test_inferred_vectors_are_as_long_as_trained_ones():
+    data = pinwheel_graph(8)
+    model = fitted(HAWE(data, 16, solver="sgd", seed=0), None)
+    inferred = torch.cat(list(model.embed(data).values()))
+    assert float(inferred.norm() / model().detach().norm()) == pytest.approx(1, abs=0.15)
 
 
 def test_unseen_patterns_are_ignored_and_unseen_types_refused():

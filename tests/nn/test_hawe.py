@@ -4,7 +4,7 @@ import torch
 
 from pyg_hetero_walks.datasets import erdos_renyi_graph, pinwheel_graph, planted_graph
 from pyg_hetero_walks.evaluation import node_classification, node_clustering
-from pyg_hetero_walks.nn import CHAWE, HAWE, hawe
+from pyg_hetero_walks.nn import CHAWE, HAWE, survey
 from pyg_hetero_walks.nn.base import Job
 from pyg_hetero_walks.nn.sgd_solver import HuffmanTree
 from pyg_hetero_walks.sampler.counts import Counts
@@ -128,11 +128,11 @@ def test_quality_on_the_published_graphs(real_dataset, name, node_type, walk_len
 
 def test_memory_bounds_hold_when_patterns_explode_and_unsurveyed_nodes_get_vectors(monkeypatch):
     for name, value in (
-        ("MAX_SURVEY_ENTRIES", 0),
+        ("MAX_ENTRIES", 0),
         ("MAX_PATTERNS", 0),
-        ("_MIN_PATTERNS_PER_TYPE", 100),
+        ("MIN_PATTERNS_PER_TYPE", 100),
     ):
-        monkeypatch.setattr(hawe, name, value)
+        monkeypatch.setattr(survey, name, value)
     data = erdos_renyi_graph(1600, 8, 4, seed=0)
     model = HAWE(data, 8, walk_length=12, walks_per_node=256, seed=0)
     assert len(model.lexicon) == 400 and sum(len(nodes) for nodes, _ in model._survey) < 500

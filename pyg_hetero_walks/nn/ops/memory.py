@@ -20,7 +20,7 @@ def recycle_freed_memory() -> None:
     np.empty(_LARGEST_RECYCLED_BLOCK, np.uint8)
 
 
-def new_rows(like: Tensor, num_rows: int, width: int, zeroed: bool = False) -> Tensor:
+def new_rows(like: Tensor, num_rows: int, width: int, *, zeroed: bool = False) -> Tensor:
     """As `like.new_empty`, or `like.new_zeros` if `zeroed`.
 
     Large ones come from NumPy, which asks Linux for huge pages. Those take far fewer page faults

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from .memory import new_rows
+
+_ROWS_PER_DRAW = 2**12
 
 
 class _SparseGradientRows(torch.autograd.Function):
@@ -31,5 +34,8 @@ def take_rows(table: Tensor, rows: Tensor, sparse_gradient: bool) -> Tensor:
 
 def fill_uniform(parameter: Tensor, bound: float, generator: torch.Generator) -> None:
     """Draws on the CPU, so that a seed gives the same start on every device."""
-    values = parameter if parameter.is_cpu else torch.empty_like(parameter, device="cpu")
-    parameter.copy_(values.uniform_(-bound, bound, generator=generator))
+    rng = np.random.default_rng(int(torch.randint(2**63 - 1, (), generator=generator)))
+    for rows in parameter.split(_ROWS_PER_DRAW):
+        # NumPy's generator is several times faster than torch's.
+        values = rng.random(rows.shape, np.float32)
+        rows.copy_(torch.from_numpy((values - 0.5) * (2 * bound)))
