@@ -84,10 +84,10 @@ class CountsSolver(torch.nn.Module):
         return solution
 
     def encoder(self, pattern_vectors: Tensor | None = None) -> Tensor:
-        """Maps root frequencies to the vectors that reconstruct them best."""
-        blocks = (block.detach().double() for block in self._blocks(pattern_vectors))
+        """Maps root frequencies to the vectors that reconstruct them best. It is on the CPU."""
+        blocks = (block.detach().cpu().double() for block in self._blocks(pattern_vectors))
         maps = [b @ torch.linalg.pinv(b.t() @ b, 1e-8, hermitian=True) for b in blocks]
-        return torch.cat(maps).to(self.pattern_vectors)
+        return torch.cat(maps).to(torch.promote_types(self.pattern_vectors.dtype, torch.float32))
 
     def _blocks(self, pattern_vectors: Tensor | None = None) -> tuple[Tensor, ...]:
         vectors = self.pattern_vectors if pattern_vectors is None else pattern_vectors

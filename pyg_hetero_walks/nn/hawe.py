@@ -12,16 +12,16 @@ from tqdm.auto import tqdm
 from ..checks import check_choice, check_int, optional_int
 from ..graph import GraphInput, ReverseEdgeTypes
 from ..sampler import AnonymousWalkSampler, Lexicon
-from ..sampler.counts import Counts, merged
+from ..sampler.anonymous_walk_sampler import PatternChunk
+from ..sampler.counts import Counts
 from ..sampler.keys import derive_key
 from .base import EpochJobs, Job, WalkModel, read_graph, split_by_type
 from .counts_solver import CountsBatch, CountsBatches, CountsSolver, root_frequencies
 from .ops import fill_uniform, new_rows, sparse_matmul
 from .sgd_solver import SGDBatch, SGDBatches, SGDSolver
-from .survey import Sample, Vocabulary, choose_vocabulary, replayable_counts, take_samples
+from .survey import Sample, Vocabulary, choose_vocabulary, replay, take_samples
 from .training import FitOptions, Run, progress_bar, train
 
-_ENTRIES_PER_PRODUCT = 2**17
 _SGD_EPOCHS = 30
 _BATCH_SIZE = 256
 # Adagrad slows sooner under trained weights. At this rate, vectors get as long as in `fit`.
@@ -117,13 +117,12 @@ class HAWE(WalkModel):
         """
         sampler = self.sampler_for(data)
         schema = sampler.graph.schema
-        vectors = new_rows(self.embedding, schema.total_nodes, self.embedding_dim, zeroed=True)
         linked = np.flatnonzero(~sampler.walker.steps.isolated())
         if isinstance(self.solver, CountsSolver):
-            self._encode(sampler, linked, self.solver.encoder(), vectors)
+            vectors = self._encode(sampler, linked, self.solver.encoder())
         else:
-            self._infer(sampler, linked, vectors)
-        return split_by_type(vectors, schema)
+            vectors = self._infer(sampler, linked)
+        return split_by_type(vectors.to(self.embedding), schema)
 
     def sampler_for(self, data: GraphInput, lexicon: Lexicon | None = None) -> AnonymousWalkSampler:
         """A sampler of this model's patterns on a graph, with the lexicon frozen."""
@@ -139,7 +138,7 @@ class HAWE(WalkModel):
 
     def stream_counts(self, sampler: AnonymousWalkSampler, nodes: np.ndarray) -> Iterator[Counts]:
         """The counts behind the nodes' vectors, the same on every call."""
-        return replayable_counts(sampler, nodes, self._key)
+        return sampler.stream_counts(nodes, **replay(sampler, nodes, self._key))
 
     def _prepare(self, data: GraphInput) -> None:
         vocabulary, survey = choose_vocabulary(self.sampler, self._key)
@@ -176,16 +175,15 @@ class HAWE(WalkModel):
         encoder = solver.encoder(basis)
 
         # The model changes only at the end, so Ctrl-C leaves it as it was.
-        vectors = new_rows(self.embedding, *self.embedding.shape, zeroed=True)
         surveyed = np.concatenate([nodes for nodes, _ in survey])
         own = np.setdiff1d(linked, surveyed, assume_unique=True)[ranks.rank :: ranks.size]
         with progress_bar(
             self, len(surveyed) + len(own), "node", run.shows_progress, len(surveyed)
         ) as bar:
-            self._encode(self.sampler, own, encoder, vectors, bar)
+            vectors = self._encode(self.sampler, own, encoder, bar).to(self.embedding)
         ranks.add_up(vectors)
         for (nodes, _), sample in zip(survey, samples, strict=True):
-            vectors[torch.from_numpy(nodes)] = sparse_matmul(sample, encoder)
+            vectors[torch.from_numpy(nodes)] = sparse_matmul(sample, encoder).to(vectors)
         solver.pattern_vectors.copy_(basis)
         self.embedding.copy_(vectors)
         self._survey = None
@@ -195,27 +193,36 @@ class HAWE(WalkModel):
         sampler: AnonymousWalkSampler,
         nodes: np.ndarray,
         encoder: Tensor,
-        out: Tensor,
         bar: tqdm | None = None,
-    ) -> None:
+    ) -> Tensor:
+        """A row for every node of the sampler's graph, zero for those not in `nodes`."""
+
+        def project(chunk: PatternChunk) -> np.ndarray:
+            frequencies = root_frequencies(sampler.count_known(chunk), sampler)
+            return sparse_matmul(frequencies, encoder).numpy()
+
+        out = new_rows(encoder, sampler.graph.schema.total_nodes, self.embedding_dim, zeroed=True)
         done = 0
-        for counts in merged(self.stream_counts(sampler, nodes), _ENTRIES_PER_PRODUCT):
-            vectors = sparse_matmul(root_frequencies(counts, self.sampler), encoder)
-            out[torch.from_numpy(nodes[done : done + len(vectors)])] = vectors
+        for vectors in sampler.stream(nodes, project, **replay(sampler, nodes, self._key)):
+            # Indexing in torch would wake its threads, which then spin on the samplers' cores.
+            out.numpy()[nodes[done : done + len(vectors)]] = vectors
             done += len(vectors)
             if bar is not None:
                 bar.update(len(vectors))
+        return out
 
-    def _infer(self, sampler: AnonymousWalkSampler, nodes: np.ndarray, out: Tensor) -> None:
+    def _infer(self, sampler: AnonymousWalkSampler, nodes: np.ndarray) -> Tensor:
         """Trains the nodes' vectors, as `fit` does, under a frozen copy of the solver."""
         solver: Any = copy.deepcopy(self.solver).requires_grad_(False)
         batches = SGDBatches(sampler, solver.tree, self.options["window"])
+        out = self.embedding.new_zeros(sampler.graph.schema.total_nodes, self.embedding_dim)
         for first in range(0, len(nodes), _BATCH_SIZE):
             own = nodes[first : first + _BATCH_SIZE]
             jobs = (Job(own, derive_key(self._key, "embed", first, i)) for i in range(_SGD_EPOCHS))
             out[torch.from_numpy(own)] = solver.infer(
                 len(own), (batches[job] for job in jobs), _INFERENCE_LR
             )
+        return out
 
     def _initialize(self, generator: torch.Generator) -> None:
         fill_uniform(self.embedding, 0.5 / self.embedding_dim, generator)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..sampler import AnonymousWalkSampler, Lexicon, type_code
-from ..sampler.counts import Counts, merged
+from ..sampler.counts import Counts
 from ..sampler.keys import derive_key
 
 # The bounds on memory, shared evenly by the node types. docs/models.md explains them.
@@ -31,14 +31,14 @@ class Vocabulary(NamedTuple):
     frequency: np.ndarray
 
 
-def replayable_counts(
-    sampler: AnonymousWalkSampler, nodes: np.ndarray, key: int, **options: Any
-) -> Iterator[Counts]:
-    """A node's walks follow from the key, its type's name and its id there."""
+def replay(sampler: AnonymousWalkSampler, nodes: np.ndarray, key: int) -> dict[str, Any]:
+    """Arguments of `stream` with which a node's walks follow from its type's name and its id."""
     schema = sampler.graph.schema
     first_stream = np.array([type_code(name) for name in schema.node_types]) - schema.offsets[:-1]
-    streams = nodes + first_stream[schema.type_of(nodes)]
-    return sampler.stream_counts(nodes, derive_key(key, "counts"), streams, **options)
+    return {
+        "key": derive_key(key, "counts"),
+        "streams": nodes + first_stream[schema.type_of(nodes)],
+    }
 
 
 def take_samples(sampler: AnonymousWalkSampler, key: int) -> list[Sample]:
@@ -74,6 +74,14 @@ def _sample(sampler: AnonymousWalkSampler, nodes: np.ndarray, key: int, **option
     budget = max(MAX_ENTRIES // len(sampler.graph.schema.node_types), MIN_ENTRIES_PER_TYPE)
     # One chunk must not overshoot a small budget, or memory would grow with the types.
     chunk_nodes = budget // sampler.counts_per_node
-    chunks = replayable_counts(sampler, nodes, key, max_chunk_nodes=chunk_nodes, **options)
-    counts = next(merged(chunks, budget), Counts.stack([]))
+    chunks = sampler.stream_counts(
+        nodes, max_chunk_nodes=chunk_nodes, **replay(sampler, nodes, key), **options
+    )
+    parts, size = [], 0
+    for chunk in chunks:
+        parts.append(chunk)
+        size += len(chunk.token) + len(chunk.rowptr)
+        if size >= budget:
+            break
+    counts = Counts.stack(parts)
     return Sample(nodes[: counts.num_nodes], counts)

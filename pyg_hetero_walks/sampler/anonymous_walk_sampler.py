@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 MAX_WALKS_PER_NODE = 2**20
 # Longer prefixes are nearly as rare as whole walks, and would make the cost quadratic.
 _LONGEST_PREFIX = 8
-_POSITIONS_PER_CHUNK = 2**19
+_POSITIONS_PER_CHUNK = 2**20
 
 
 class PatternChunk(NamedTuple):
@@ -167,7 +167,7 @@ class AnonymousWalkSampler:
     ) -> Iterator[Counts]:
         """Takes the arguments of `stream`. `growing` stands in for the sampler's own lexicon."""
         if self._frozen:
-            return self.stream(starts, self._count_known, *args, **options)
+            return self.stream(starts, self.count_known, *args, **options)
         lexicon = self.lexicon if growing is None else growing
         chunks = self.stream(starts, self.count, *args, **options)
         return (counts.renumbered(lexicon.tokens(found, grow=True)) for found, counts in chunks)
@@ -212,7 +212,8 @@ class AnonymousWalkSampler:
         patterns, place = self._distinct(self._prefixes(chunk.patterns))
         return patterns, self._credited(chunk, place, patterns.shape[-1])
 
-    def _count_known(self, chunk: PatternChunk) -> Counts:
+    def count_known(self, chunk: PatternChunk) -> Counts:
+        """As `count`, in the tokens of a frozen lexicon."""
         tokens = self._tokens(self._prefixes(chunk.patterns))
         return self._credited(chunk, tokens, len(self.lexicon))
 

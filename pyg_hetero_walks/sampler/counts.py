@@ -1,6 +1,6 @@
 """How often each node's walks have each pattern."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -65,16 +65,3 @@ class Counts(NamedTuple):
             return Counts(self.rowptr, token, self.value)
         kept = np.flatnonzero(token >= 0)
         return Counts(np.searchsorted(kept, self.rowptr), token[kept], self.value[kept])
-
-
-def merged(chunks: Iterator[Counts], min_entries: int) -> Iterator[Counts]:
-    """Joins consecutive chunks until each has `min_entries` counts and nodes."""
-    parts, size = [], 0
-    for chunk in chunks:
-        parts.append(chunk)
-        size += len(chunk.token) + len(chunk.rowptr)
-        if size >= min_entries:
-            yield Counts.stack(parts)
-            parts, size = [], 0
-    if parts:
-        yield Counts.stack(parts)
