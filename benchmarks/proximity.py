@@ -121,7 +121,9 @@ def window(run: Run) -> Row:
 
 
 def threads(run: Run) -> Row:
+    """The setting is the size of the vectors."""
     task, split = _task(run)
+    task = task._replace(dim=int(run.setting))
     return _scores(METHODS[run.method](task), task, split)
 
 
@@ -178,6 +180,7 @@ def _names(values: Sequence[int]) -> list[str]:
 
 GENSIM = ("DeepWalk", "metapath2vec", "metapath2vec, all relations")
 SLOW = ("PyG MetaPath2Vec", "HAN", "HGT", "R-GCN", "TransE")
+RACERS = ("RFRL", "DeepWalk", "PyG MetaPath2Vec")
 TRIVIAL = ("typed degrees", "majority class", "popularity")
 SUPERVISED = ("HAN + features + labels", "HGT + features + labels")
 GNNS_WITH_FEATURES = ("HAN + features", "HGT + features")
@@ -211,9 +214,7 @@ EXPERIMENTS = {
         once=["DeepWalk"],
     ),
     "window": Experiment(window, SMALL_GRAPHS, ["RFRL"], _names(range(1, 8))),
-    "threads": Experiment(
-        threads, SMALL_GRAPHS, ("RFRL", "DeepWalk"), once=["DeepWalk"], threads=(1, 2)
-    ),
+    "threads": Experiment(threads, GRAPHS, RACERS, ("64", "128"), RACERS[1:], (1, 2)),
     "single_relation": Experiment(
         single_relation, ["yelp"], ["smallest type"], once=["smallest type"]
     ),

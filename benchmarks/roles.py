@@ -112,6 +112,13 @@ EXPERIMENTS = {
     "solvers": Experiment(
         classify, BEER_AND_AIRPORTS, ("HAWE sgd", "CHAWE reference"), once=["CHAWE reference"]
     ),
+    "threads": Experiment(
+        classify,
+        BEER_AND_AIRPORTS,
+        (*OURS, "HAWE sgd", "HAWE reference"),
+        once=SLOW,
+        threads=(1, 2),
+    ),
     "thinned": Experiment(thinned, SMALL_TASKS[:1], (*OURS, *TRIVIAL, *SLOW), once=SLOW),
     "plain": Experiment(variant, SMALL_TASKS, ["HAWE"], ["min_walk_length=None"]),
     "sensitivity": Experiment(variant, SMALL_TASKS[:2], ["HAWE"], SENSITIVITY),

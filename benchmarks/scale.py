@@ -197,6 +197,7 @@ EXPERIMENTS = {
         ("dense-100000", "dense-1000000"),
         list(MODELS),
         once=MODELS,
+        threads=(1, 2),
         quick_dataset="er-100",
     ),
     "huge": Experiment(
@@ -205,6 +206,7 @@ EXPERIMENTS = {
         list(MODELS),
         ["embedding_dim=64 fewer_walks=1"],
         once=MODELS,
+        threads=[2],
         quick_dataset="er-100",
     ),
     "start_up": Experiment(start_up, ["pinwheel"], ["ours"], once=["ours"]),

@@ -88,12 +88,11 @@ def top_links(
         excluded = np.hstack([excluded, model.graph.neighbours(sources, relation)])
     excluded[1] -= targets.start
 
-    vectors = model.all_vectors()
-    left, popularity = model.as_source(relation, vectors[sources]), model.popularity(relation)
+    vectors, link = model.all_vectors(), model.link_score(relation)
+    left = link.as_source(vectors[sources])
 
     def block(rows: slice, columns: slice) -> Tensor:
-        cosine = left[rows] @ model.as_target(vectors[targets][columns]).t()
-        return model.link_logit(cosine, popularity[columns])
+        return link.logit(left[rows] @ link.as_target(vectors[targets][columns]).t(), columns)
 
     return _top_k(block, len(sources), targets.stop - targets.start, k, excluded, vectors)
 

@@ -37,7 +37,13 @@ def splat(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(single, single, ir.VectorType(int32, lanes)(None))
 
 
-def emit_prefetch(builder: Any, address: Any) -> None:
+def row_address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any) -> tuple[Any, Any]:
+    array = context.make_array(kind)(context, builder, matrix)
+    width = builder.extract_value(array.shape, 1)
+    return builder.gep(array.data, [builder.mul(row, width)]), width
+
+
+def _emit_prefetch(builder: Any, address: Any) -> None:
     int32 = ir.IntType(32)
     function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
     function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
@@ -52,9 +58,21 @@ def prefetch(typing_context: Any, array: Any, position: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        emit_prefetch(builder, builder.gep(data, [args[1]]))
+        _emit_prefetch(builder, builder.gep(data, [args[1]]))
 
     return types.void(array, types.int64), generate
+
+
+@intrinsic
+def prefetch_row(typing_context: Any, x: Any, i: Any) -> Any:
+    """Starts loading a row of a contiguous matrix."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        row, width = row_address(context, builder, x, args[0], args[1])
+        with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (k, _):
+            _emit_prefetch(builder, builder.gep(row, [k]))
+
+    return types.void(x, types.int64), generate
 
 
 @intrinsic

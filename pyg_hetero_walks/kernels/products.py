@@ -15,10 +15,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import LANES, Array, kernel, splat
+from .jit import LANES, Array, kernel, prefetch_row, splat
 
 TILE_ROWS = 4
 ROWS_IN_CACHE = 64
+LOOKAHEAD = 8
 
 
 @intrinsic
@@ -106,6 +107,9 @@ def multiply_groups(
                         transposed[0, k, block + j] = matrices[~choice, block + j, k]
             source, choice = transposed, 0
         for i in range(begin, end, TILE_ROWS):
+            for upcoming in range(i + LOOKAHEAD, min(i + LOOKAHEAD + TILE_ROWS, last)):
+                prefetch_row(x, upcoming)
+                prefetch_row(out, upcoming)
             layout = (i * depth, depth, 1, choice * depth * width, i * width, end - i, depth, width)
             _strip(x, source, out, layout, False)
 
@@ -122,6 +126,12 @@ def add_outer_products(
         for begin in range(ptr[group], end, ROWS_IN_CACHE):
             depth = min(ROWS_IN_CACHE, end - begin)
             for i in range(first, last, TILE_ROWS):
+                ahead = begin + depth + (i - first) * depth // (last - first)
+                for upcoming in range(
+                    ahead, min(ahead + 1 + TILE_ROWS * depth // (last - first), len(x))
+                ):
+                    prefetch_row(x, upcoming)
+                    prefetch_row(y, upcoming)
                 target = (choice * height + i) * width
                 layout = (
                     begin * height + i,

@@ -13,17 +13,11 @@ from numba import int64, types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import LANES, Array, emit_prefetch, kernel, splat
+from .jit import LANES, Array, kernel, prefetch_row, row_address, splat
 
 # Rows of a table larger than this many elements are not in the cache, and are asked for early.
 CACHED_ELEMENTS = 2**18
 LOOKAHEAD = 8
-
-
-def _row_address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any) -> tuple[Any, Any]:
-    array = context.make_array(kind)(context, builder, matrix)
-    width = builder.extract_value(array.shape, 1)
-    return builder.gep(array.data, [builder.mul(row, width)]), width
 
 
 def _for_each_piece(
@@ -46,8 +40,8 @@ def _dot(typing_context: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
     """`a[i] @ b[j]`"""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        left, width = _row_address(context, builder, a, args[0], args[1])
-        right, _ = _row_address(context, builder, b, args[2], args[3])
+        left, width = row_address(context, builder, a, args[0], args[1])
+        right, _ = row_address(context, builder, b, args[2], args[3])
         zeros = {n: ir.VectorType(left.type.pointee, n)(None) for n in (LANES, 1)}
         sums = {n: cgutils.alloca_once_value(builder, zero) for n, zero in zeros.items()}
 
@@ -71,8 +65,8 @@ def _add_scaled(typing_context: Any, out: Any, i: Any, scale: Any, x: Any, j: An
     """`out[i] += scale * x[j]`"""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target, width = _row_address(context, builder, out, args[0], args[1])
-        source, _ = _row_address(context, builder, x, args[3], args[4])
+        target, width = row_address(context, builder, out, args[0], args[1])
+        source, _ = row_address(context, builder, x, args[3], args[4])
 
         def accumulate(lanes: int, pieces: list[Any]) -> None:
             factor = splat(builder, args[2], lanes)
@@ -84,23 +78,13 @@ def _add_scaled(typing_context: Any, out: Any, i: Any, scale: Any, x: Any, j: An
     return types.void(out, types.int64, out.dtype, x, types.int64), generate
 
 
-@intrinsic
-def _prefetch_row(typing_context: Any, x: Any, i: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        row, width = _row_address(context, builder, x, args[0], args[1])
-        with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (k, _):
-            emit_prefetch(builder, builder.gep(row, [k]))
-
-    return types.void(x, types.int64), generate
-
-
 @kernel
 def pair_dots(i: Array, j: Array, a: Array, b: Array, out: Array, first: int, last: int) -> None:
     """`out[p, k] = a[i[p]] @ b[j[p, k]]`, or 0 where `j` is -1."""
     is_large = b.size > CACHED_ELEMENTS
     for p in range(first, last):
         if is_large:
-            _prefetch_row(b, j[min(p + LOOKAHEAD, last - 1), -1])
+            prefetch_row(b, j[min(p + LOOKAHEAD, last - 1), -1])
         for k in range(j.shape[1]):
             out[p, k] = _dot(a, i[p], b, j[p, k]) if j[p, k] >= 0 else 0
 
@@ -125,9 +109,9 @@ def add_pair_gradients(
             # The last column holds negatives, which come from anywhere.
             upcoming = min(p + LOOKAHEAD, len(i) - 1)
             if first <= i[upcoming] < last_a:
-                _prefetch_row(b, j[upcoming, -1])
+                prefetch_row(b, j[upcoming, -1])
             if first <= j[upcoming, -1] < last_b:
-                _prefetch_row(to_b, j[upcoming, -1])
+                prefetch_row(to_b, j[upcoming, -1])
         row = i[p]
         for k in range(j.shape[1]):
             column = j[p, k]
@@ -157,7 +141,7 @@ def combine_rows(
             _add_scaled(out, row, 1, start, row)
         for entry in range(uint64(rowptr[row]), uint64(rowptr[row + 1])):
             if is_large:
-                _prefetch_row(x, col[min(int64(entry) + LOOKAHEAD, len(col) - 1)])
+                prefetch_row(x, col[min(int64(entry) + LOOKAHEAD, len(col) - 1)])
             _add_scaled(out, row, value[entry], x, col[entry])
 
 
@@ -186,6 +170,6 @@ def adagrad_rows(
     """One Adagrad step on distinct `rows` of `table`, with one accumulator per row."""
     for i in range(first, last):
         row = rows[i]
-        _prefetch_row(table, rows[min(i + LOOKAHEAD, last - 1)])
+        prefetch_row(table, rows[min(i + LOOKAHEAD, last - 1)])
         squares[row] += _dot(gradient, i, gradient, i) / gradient.shape[1]
         _add_scaled(table, row, -rate / (np.sqrt(squares[row]) + epsilon), gradient, i)

@@ -144,7 +144,7 @@ class WalkModel(NodeModel):
     ) -> Self:
         """Trains from the current parameters and returns the model.
 
-        Ctrl-C lets the current step finish, so the model stays usable.
+        Ctrl-C lets the steps under way finish, so the model stays usable.
 
         Args:
             epochs: Passes over the nodes; the default depends on the model.

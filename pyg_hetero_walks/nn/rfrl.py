@@ -22,7 +22,8 @@ from ..sampler.transitions import Bias, free_steps
 from .base import EpochJobs, WalkModel, read_graph, split_by_type
 from .features import FeatureEncoder
 from .fold_in import fold_in_, ids_in_extension
-from .ops import fill_uniform, gather_dot, grouped_matmul, new_rows, take_rows
+from .link_score import LinkScore
+from .ops import fill_uniform, gather_dot, grouped_matmul, take_rows
 from .readout_cache import ReadoutCache
 from .rfrl_batches import INTER, INTRA, RFRLBatch, RFRLBatches
 from .rfrl_networks import (
@@ -32,7 +33,7 @@ from .rfrl_networks import (
     intra_fake_losses,
     real_loss,
 )
-from .smoothing import centre_types_, hop_average, spectral_start_, step_matrix
+from .smoothing import LARGE_TABLE, smoothed_projection, spectral_start, step_matrix
 
 _START_NORM = 2.2
 _EPOCHS = 2
@@ -40,8 +41,6 @@ _BATCHES_PER_EPOCH = 24
 _MIN_BATCH_SIZE = 64
 _MAX_PAIRS_PER_BATCH = 2**18
 _PAIRS_PER_EDGE_TYPE = 2**11
-_SHARPNESS = 3.0
-_LARGE_TABLE = 2**25
 _STRUCTURE_WEIGHT = 0.4
 
 
@@ -207,32 +206,13 @@ class RFRL(WalkModel):
         """
         relation, pairs = self.schema.global_pairs(edge_type, edge_label_index, "edge_label_index")
         nodes, place = torch.from_numpy(pairs).to(self.embedding.device).unique(return_inverse=True)
-        z = self._vectors(nodes)
-        cosine = gather_dot(
-            self.as_source(relation, z), self.as_target(z), place[0], place[1, :, None]
-        )
+        z, link = self._vectors(nodes), self.link_score(relation)
+        cosine = gather_dot(link.as_source(z), link.as_target(z), place[0], place[1, :, None])
         first_target = self.schema.node_range(self.schema.edge_types[relation][2]).start
-        return self.link_logit(
-            cosine.squeeze(1), self.popularity(relation)[nodes[place[1]] - first_target]
-        )
+        return link.logit(cosine.squeeze(1), nodes[place[1]] - first_target)
 
-    def as_source(self, relation: int, vectors: Tensor) -> Tensor:
-        """Unit rows that point where the relation's matrix takes the vectors' trained columns."""
-        trained = vectors[:, : self.embedding.size(1)]
-        return F.normalize(self.discriminators.transform(trained, relation))
-
-    def as_target(self, vectors: Tensor) -> Tensor:
-        return F.normalize(vectors[:, : self.embedding.size(1)])
-
-    def popularity(self, relation: int) -> Tensor:
-        """The logarithm of each target's degree in the relation, over the mean degree."""
-        degree = self._in_degree(relation).to(self.device) + 0.5
-        return (degree / degree.mean()).log().to(self.embedding.dtype)
-
-    @staticmethod
-    def link_logit(cosine: Tensor, popularity: Tensor) -> Tensor:
-        """A close match counts double: it is evidence of a link, where a poor one says little."""
-        return _SHARPNESS * cosine * (1 + cosine.relu()) + popularity
+    def link_score(self, relation: int) -> LinkScore:
+        return LinkScore.of(self.discriminators.matrix_of(relation), self._in_degree(relation))
 
     def _in_degree(self, relation: int) -> Tensor:
         if relation not in self._in_degrees:
@@ -266,22 +246,8 @@ class RFRL(WalkModel):
         return split_by_type(vectors, graph.schema)
 
     def _readout(self) -> Tensor:
-        hops, isolated = self.options["smoothing_hops"], self.is_isolated
-        step = step_matrix(self.steps) if hops else None
-
-        def columns(projection: Tensor) -> Tensor:
-            f = grouped_matmul(self.embedding, projection, self.schema.offsets.tolist())
-            if step is None:
-                return f.masked_fill_(isolated.unsqueeze(1), 0)
-            smooth = hop_average(centre_types_(f, self.schema, isolated), step, hops)
-            return centre_types_(smooth, self.schema, isolated)
-
-        # Columns do not interact, so a large table is smoothed in strips, with smaller copies.
-        z = new_rows(self.embedding, *self.embedding.shape)
-        width = z.size(1) if z.numel() < _LARGE_TABLE else max(z.size(1) // 4, 16)
-        for first in range(0, z.size(1), width):
-            strip = slice(first, first + width)
-            z[:, strip] = columns(self.discriminators.type_projection[:, :, strip])
+        (table, projections), hops = self._readout_parameters(), self.options["smoothing_hops"]
+        z = smoothed_projection(table, projections, self.steps, self.schema, self.is_isolated, hops)
         return z if self.features is None else self._joined(z, self.features.vectors)
 
     @staticmethod
@@ -297,7 +263,7 @@ class RFRL(WalkModel):
         return [self.embedding, self.discriminators.type_projection]
 
     def embeddings(self) -> dict[str, Tensor]:
-        if self.stored_vectors is not None or self.embedding.numel() < _LARGE_TABLE:
+        if self.stored_vectors is not None or self.embedding.numel() < LARGE_TABLE:
             return super().embeddings()
         # Handing the readout over saves a third copy of a large table.
         vectors, self._readout_cache = self.all_vectors(), ReadoutCache()
@@ -334,7 +300,7 @@ class RFRL(WalkModel):
         fill_uniform(self.embedding, self.embedding.size(1) ** -0.5, generator)
         if self.options["init"] == "spectral":
             step = step_matrix(self.steps)
-            start = spectral_start_(self.embedding.float(), step, self.schema, self.is_isolated)
+            start = spectral_start(self.embedding.float(), step, self.schema, self.is_isolated)
             self.embedding.copy_(start.mul_(_START_NORM))
 
     def _batches(self) -> RFRLBatches:

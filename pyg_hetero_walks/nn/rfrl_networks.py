@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import Module, Parameter
 
 from ..graph import Schema
-from .ops import fill_uniform, gather_dot, grouped_matmul, take_rows
+from .ops import chosen, fill_uniform, gather_dot, grouped_matmul, take_rows
 from .rfrl_batches import RFRLBatch
 
 # Most pairs are negatives. From 0, the vectors would spend a dimension on saying so.
@@ -82,9 +82,8 @@ class Discriminators(Module):
         rows = grouped_matmul(rows, self.type_projection, ptr, [~target for target in targets])
         return rows.view_as(matrices)
 
-    def transform(self, f: Tensor, edge_type_id: int) -> Tensor:
-        """Tran(i), equation 11."""
-        return grouped_matmul(f, self.relation_matrix, [0, len(f)], [self.choices[edge_type_id]])
+    def matrix_of(self, edge_type_id: int) -> Tensor:
+        return chosen(self.relation_matrix, self.choices[edge_type_id])
 
 
 class NoisyGenerator(Module):

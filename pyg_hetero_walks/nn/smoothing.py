@@ -1,4 +1,4 @@
-"""Averages vectors over a walk's steps: RFRL's start, its readout, and its new nodes."""
+"""Averages vectors over a walk's steps: RFRL's start and its readout."""
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +8,7 @@ from ..graph import Schema
 from ..sampler.transitions import Steps
 from .ops import SparseRows, add_sparse_matmul, grouped_gram, grouped_matmul, new_rows
 
+LARGE_TABLE = 2**25
 _START_ROUNDS = 12
 _HOPS_PER_ROUND = 4
 _RIDGE = 1e-3
@@ -19,7 +20,7 @@ def step_matrix(steps: Steps) -> SparseRows:
     return SparseRows.from_numpy(steps.rowptr, steps.col, steps.probabilities())
 
 
-def centre_types_(x: Tensor, schema: Schema, isolated: Tensor) -> Tensor:
+def _centre_types_(x: Tensor, schema: Schema, isolated: Tensor) -> Tensor:
     """In place: each type's linked nodes get the mean 0, and isolated nodes the vector 0."""
     rows = isolated.nonzero().squeeze(1)
     x.index_fill_(0, rows, 0)
@@ -38,8 +39,30 @@ def hop_average(x: Tensor, step: SparseRows, hops: int) -> Tensor:
     return total.div_(hops + 1)
 
 
-def spectral_start_(x: Tensor, step: SparseRows, schema: Schema, isolated: Tensor) -> Tensor:
-    """In place: turns noise into unit rows that span the walk's slowest modes.
+def smoothed_projection(
+    table: Tensor, projections: Tensor, steps: Steps, schema: Schema, isolated: Tensor, hops: int
+) -> Tensor:
+    """Each type's projected rows. Unless `hops` is 0, they are centred and averaged over a walk."""
+    step = step_matrix(steps) if hops else None
+
+    def columns(projection: Tensor) -> Tensor:
+        f = grouped_matmul(table, projection, schema.offsets.tolist())
+        if step is None:
+            return f.masked_fill_(isolated.unsqueeze(1), 0)
+        smooth = hop_average(_centre_types_(f, schema, isolated), step, hops)
+        return _centre_types_(smooth, schema, isolated)
+
+    # Columns do not interact, so a large table is smoothed in strips, with smaller copies.
+    z = new_rows(table, *table.shape)
+    width = z.size(1) if z.numel() < LARGE_TABLE else max(z.size(1) // 4, 16)
+    for first in range(0, z.size(1), width):
+        strip = slice(first, first + width)
+        z[:, strip] = columns(projections[:, :, strip])
+    return z
+
+
+def spectral_start(x: Tensor, step: SparseRows, schema: Schema, isolated: Tensor) -> Tensor:
+    """Unit rows that span the walk's slowest modes, from the noise `x`, which is overwritten.
 
     This is subspace iteration. It finds in a few passes over the edges the broad layout that
     pairs from short windows take many epochs to agree on.
@@ -48,7 +71,7 @@ def spectral_start_(x: Tensor, step: SparseRows, schema: Schema, isolated: Tenso
     for _ in range(_START_ROUNDS):
         for _ in range(_HOPS_PER_ROUND):
             x, spare = add_sparse_matmul(x, step, x, out=spare), x
-        F.normalize(centre_types_(x, schema, isolated), out=x)
+        F.normalize(_centre_types_(x, schema, isolated), out=x)
         _whiten_(x)
     return F.normalize(x, out=x)
 

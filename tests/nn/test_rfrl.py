@@ -7,7 +7,7 @@ from benchmarks.graphs import GRAPHS
 from benchmarks.proximity import PAPER
 from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.evaluation import link_prediction, node_classification, split_links
-from pyg_hetero_walks.nn import RFRL, features, rfrl
+from pyg_hetero_walks.nn import RFRL, features, rfrl, smoothing
 from pyg_hetero_walks.nn.smoothing import hop_average
 from tests.helpers import BUYS, adjacency, shop, step_distribution
 from tests.nn.models import fitted
@@ -132,7 +132,8 @@ def test_the_papers_schedule_replays_its_walks_for_the_second_phase():
 
 @pytest.mark.parametrize("large_table", [2**25, 1])
 def test_readout_is_a_dense_average_and_is_done_once(monkeypatch, large_table):
-    monkeypatch.setattr(rfrl, "_LARGE_TABLE", large_table)
+    monkeypatch.setattr(smoothing, "LARGE_TABLE", large_table)
+    monkeypatch.setattr(rfrl, "LARGE_TABLE", large_table)
     model = RFRL(shop(), 20, bias=None, smoothing_hops=2, seed=0)
     model.discriminators.type_projection.data.normal_()
     step = torch.zeros(11, 11)
@@ -160,7 +161,9 @@ def test_readout_is_a_dense_average_and_is_done_once(monkeypatch, large_table):
     )
 
     calls = []
-    monkeypatch.setattr(rfrl, "hop_average", lambda *args: calls.append(args) or hop_average(*args))
+    monkeypatch.setattr(
+        smoothing, "hop_average", lambda *args: calls.append(args) or hop_average(*args)
+    )
     assert all(len(model(name)) for name in ("user", "item", "tag")) and not calls
 
 

@@ -4,7 +4,7 @@ Each has a plain torch twin, which serves other devices and dtypes and is what t
 it with. Indices are trusted: they come from samplers, never straight from a user.
 """
 
-from .grouped import grouped_gram, grouped_matmul
+from .grouped import chosen, grouped_gram, grouped_matmul
 from .memory import new_rows, recycle_freed_memory
 from .pairs import gather_dot
 from .sparse import SparseRows, add_sparse_matmul, sparse_matmul
@@ -13,6 +13,7 @@ from .table import fill_uniform, take_rows
 __all__ = [
     "SparseRows",
     "add_sparse_matmul",
+    "chosen",
     "fill_uniform",
     "gather_dot",
     "grouped_gram",

@@ -33,7 +33,8 @@ class _Groups(NamedTuple):
         return [(slice(begin, end), choice) for (begin, end), choice in spans if begin < end]
 
 
-def _chosen(matrices: Tensor, choice: int) -> Tensor:
+def chosen(matrices: Tensor, choice: int) -> Tensor:
+    """The choice `~k` stands for `matrices[k].T`."""
     return matrices[choice] if choice >= 0 else matrices[~choice].t()
 
 
@@ -41,13 +42,12 @@ def grouped_matmul_twin(
     x: Tensor, matrices: Tensor, ptr: Sequence[int], choices: Sequence[int] | None = None
 ) -> Tensor:
     groups = zip(pairwise(ptr), choices or range(len(matrices)), strict=True)
-    return torch.cat([x[begin:end] @ _chosen(matrices, choice) for (begin, end), choice in groups])
+    return torch.cat([x[begin:end] @ chosen(matrices, choice) for (begin, end), choice in groups])
 
 
 def _fits_kernels(*tensors: Tensor) -> bool:
-    return all(
-        t.is_cpu and t.dtype == torch.float32 and t.size(-1) % LANES == 0 for t in tensors
-    ) and all(t.size(-1) <= _MAX_KERNEL_WIDTH for t in tensors)
+    widths = range(LANES, _MAX_KERNEL_WIDTH + 1, LANES)
+    return all(t.is_cpu and t.dtype == torch.float32 and t.size(-1) in widths for t in tensors)
 
 
 def _multiply(groups: _Groups, x: Tensor, matrices: Tensor, width: int) -> Tensor:
@@ -57,7 +57,7 @@ def _multiply(groups: _Groups, x: Tensor, matrices: Tensor, width: int) -> Tenso
         run_on_rows(multiply_groups, len(x), x.numel() * width // _DENSE_SPEEDUP, *groups, *arrays)
     else:
         for rows, choice in groups.filled():
-            torch.mm(x[rows], _chosen(matrices, choice), out=out[rows])
+            torch.mm(x[rows], chosen(matrices, choice), out=out[rows])
     return out
 
 
@@ -69,7 +69,7 @@ def _outer_products(groups: _Groups, x: Tensor, y: Tensor, num_matrices: int) ->
         run_on_rows(add_outer_products, height, work, *groups, *arrays)
     else:
         for rows, choice in groups.filled():
-            _chosen(out, choice).addmm_(x[rows].t(), y[rows])
+            chosen(out, choice).addmm_(x[rows].t(), y[rows])
     return out
 
 
@@ -99,7 +99,7 @@ def grouped_matmul(
 ) -> Tensor:
     """Multiplies rows `ptr[g]` to `ptr[g + 1]` of `x` by `matrices[g]`; `ptr` covers all rows.
 
-    With `choices`, group `g` uses `matrices[choices[g]]`, and `~k` stands for `matrices[k].T`.
+    With `choices`, group `g` uses `chosen(matrices, choices[g])`.
     """
     return _GroupedMatmul.apply(x, matrices, _Groups.of(ptr, choices))
 
