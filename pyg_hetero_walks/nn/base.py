@@ -48,6 +48,8 @@ class WalkModel(NodeModel):
     is_isolated: Tensor
     table_lr: float
     matrix_lr: float
+    # The lanes of a round see the same parameters, so too few rounds would cost quality.
+    min_rounds_per_epoch: int
     # Set before `__init__` by `load`, whose weights make the initial ones a waste of time.
     _loading = False
 

@@ -51,6 +51,7 @@ class HAWE(WalkModel):
     kind = "haw"
     table_lr = 0.04
     matrix_lr = 0.01
+    min_rounds_per_epoch = 6
     solver: CountsSolver | SGDSolver
 
     def __init__(

@@ -17,8 +17,6 @@ from ..kernels.threads import map_ahead
 if TYPE_CHECKING:
     from .base import Job, WalkModel
 
-# The lanes of a round see the same parameters. With fewer rounds than this, scores drop.
-_MIN_ROUNDS_PER_EPOCH = 12
 _MAX_LANES = 4
 
 
@@ -29,8 +27,10 @@ class Step(NamedTuple):
     ends_round: bool
 
 
-def count_lanes(batches_per_epoch: int) -> int:
-    most = min(batches_per_epoch // _MIN_ROUNDS_PER_EPOCH, _MAX_LANES, torch.get_num_threads())
+def count_lanes(model: "WalkModel", batches_per_epoch: int) -> int:
+    if not model.embedding.is_cpu:
+        return 1
+    most = min(batches_per_epoch // model.min_rounds_per_epoch, _MAX_LANES, torch.get_num_threads())
     return max(most, 1)
 
 

@@ -75,6 +75,7 @@ class RFRL(WalkModel):
 
     table_lr = 0.1
     matrix_lr = 1e-3
+    min_rounds_per_epoch = 12
 
     def __init__(
         self,

@@ -54,7 +54,7 @@ def smoothed_projection(
 
     # Columns do not interact, so a large table is smoothed in strips, with smaller copies.
     z = new_rows(table, *table.shape)
-    width = z.size(1) if z.numel() < LARGE_TABLE else max(z.size(1) // 4, 16)
+    width = z.size(1) if z.numel() < LARGE_TABLE else max(z.size(1) // 8, 16)
     for first in range(0, z.size(1), width):
         strip = slice(first, first + width)
         z[:, strip] = columns(projections[:, :, strip])

@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 
 from .distributed import Ranks
 from .lanes import count_lanes, one_by_one, side_by_side
+from .ops import release_freed_memory
 from .storage import FilePath, read_model_file, write_model_file
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ def train(model: "WalkModel", jobs: "EpochJobs", epochs: int, options: FitOption
         chain.from_iterable(repeat(jobs, epochs - epochs_done)), steps_into_epoch, None
     )
     own_jobs = (job.share(ranks.rank, ranks.size) for job in remaining)
-    num_lanes = count_lanes(jobs.num_batches) if model.embedding.is_cpu and ranks.size == 1 else 1
+    num_lanes = count_lanes(model, jobs.num_batches) if ranks.size == 1 else 1
     steps = (
         side_by_side(model, own_jobs, num_lanes, jobs.num_phases)
         if num_lanes > 1
@@ -146,3 +147,4 @@ def train(model: "WalkModel", jobs: "EpochJobs", epochs: int, options: FitOption
             if ends_round and stop:
                 break
         model.zero_grad()
+    release_freed_memory()

@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 MAX_WALKS_PER_NODE = 2**20
 # Longer prefixes are nearly as rare as whole walks, and would make the cost quadratic.
 _LONGEST_PREFIX = 8
-_POSITIONS_PER_CHUNK = 2**20
+_POSITIONS_PER_CHUNK = 2**19
 
 
 class PatternChunk(NamedTuple):

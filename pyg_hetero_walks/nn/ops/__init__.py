@@ -5,7 +5,7 @@ it with. Indices are trusted: they come from samplers, never straight from a use
 """
 
 from .grouped import chosen, grouped_gram, grouped_matmul
-from .memory import new_rows, recycle_freed_memory
+from .memory import new_rows, recycle_freed_memory, release_freed_memory
 from .pairs import gather_dot
 from .sparse import SparseRows, add_sparse_matmul, sparse_matmul
 from .table import fill_uniform, take_rows
@@ -20,6 +20,7 @@ __all__ = [
     "grouped_matmul",
     "new_rows",
     "recycle_freed_memory",
+    "release_freed_memory",
     "sparse_matmul",
     "take_rows",
 ]

@@ -1,5 +1,8 @@
 """Allocates the large matrices."""
 
+import ctypes
+import platform
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,6 +21,12 @@ def recycle_freed_memory() -> None:
     M_MMAP_THRESHOLD). This block is never touched, so it costs nothing.
     """
     np.empty(_LARGEST_RECYCLED_BLOCK, np.uint8)
+
+
+def release_freed_memory() -> None:
+    """Hands what the batches left behind back to the system."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def new_rows(like: Tensor, num_rows: int, width: int, *, zeroed: bool = False) -> Tensor:
