@@ -184,7 +184,7 @@ class RFRL(WalkModel):
         return weight * loss
 
     def _fake_losses(self, x: Tensor, batch: RFRLBatch, offset: Tensor) -> tuple[Tensor, Tensor]:
-        """The discriminator's and the generator's loss on the batch's `fake` rows."""
+        """The discriminator's and the generator's loss on the fakes. `x` holds `fake_node`."""
 
         def projected(rows: Tensor, matrices: Tensor) -> Tensor:
             f = grouped_matmul(rows, matrices, batch.fake_node_ptr)
@@ -195,8 +195,9 @@ class RFRL(WalkModel):
             generated = first(projected(x.detach(), first.matrix), batch.noise)
             return intra_fake_losses(generated, real, offset)
         source, second = projected(x.detach(), first.matrix.detach())[0], self.inter_generator
-        ptr = np.searchsorted(batch.fake.cpu().numpy(), batch.ptr).tolist()
-        transformed = grouped_matmul(source, second.matrix, ptr, self.discriminators.choices)
+        transformed = grouped_matmul(
+            source, second.matrix, batch.fake_ptr, self.discriminators.choices
+        )
         return inter_fake_losses(second(transformed, batch.noise[0]), real[1], offset)
 
     def score(self, edge_type: EdgeType | str, edge_label_index: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ class RFRLBatch(NamedTuple):
         anchor, other, sign, ptr: As in `sampler.Pairs`, and `group` is each row's type.
         source, source_ptr, source_of_row: Each edge type's distinct anchors, so that a node is
             transformed once per relation and not once per link. Empty in the "intra" phase.
-        fake: The sorted rows whose positives the generators imitate.
+        fake, fake_ptr: The sorted rows whose positives the generators imitate, and their groups.
         fake_node, fake_node_ptr: Those positives' sorted, distinct nodes, and each type's bounds.
         fake_ends: The places in `fake_node` of their anchors, and then of their other ends.
         noise: [2 or 1, len(fake), embedding_dim] Standard normal noise for the generator.
@@ -44,6 +44,7 @@ class RFRLBatch(NamedTuple):
     source_ptr: list[int]
     source_of_row: Tensor
     fake: Tensor
+    fake_ptr: list[int]
     fake_node: Tensor
     fake_node_ptr: list[int]
     fake_ends: Tensor
@@ -96,6 +97,7 @@ class RFRLBatches:
             source_ptr=source_ptr.tolist(),
             source_of_row=torch.from_numpy(source_of_row),
             fake=torch.from_numpy(fake),
+            fake_ptr=np.searchsorted(fake, ptr).tolist(),
             fake_node=torch.from_numpy(fake_node).long(),
             fake_node_ptr=np.searchsorted(fake_node, walks.node_ptr).tolist(),
             fake_ends=torch.from_numpy(fake_ends.ravel()),

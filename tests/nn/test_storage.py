@@ -1,3 +1,4 @@
+import shutil
 import signal
 from pathlib import Path
 
@@ -46,6 +47,16 @@ def test_files_of_format_1_still_open(name):
     expected = torch.load(SAVED / "format_1_vectors.pt", weights_only=True)[name]
     for data in (None, shop()):
         torch.testing.assert_close(WalkModel.load(SAVED / f"format_1_{name}.pt", data)(), expected)
+
+
+def test_a_checkpoint_of_format_1_still_resumes(tmp_path):
+    path = shutil.copy(SAVED / "format_1_checkpoint.pt", tmp_path)
+    stopped = WalkModel.load(path, shop())
+    assert torch.load(path)["progress"]["step"] == 3
+    resumed = fitted(RFRL(shop(), 4, seed=0), checkpoint=path)
+    assert torch.load(path)["progress"]["step"] == 6
+    # Three Adagrad steps at a rate of 0.1 move a row of 4 entries by at most 0.6.
+    assert 0 < (resumed.embedding - stopped.embedding).norm(dim=1).max() <= 0.6
 
 
 def test_bad_files_are_refused_with_the_reason(tmp_path):

@@ -123,6 +123,14 @@ def test_a_twin_in_a_relabelled_graph_gets_the_same_encoding():
     assert (ours - theirs).norm(dim=1).max() < 0.1 * torch.cdist(ours, ours).median()
 
 
+def test_the_encodings_columns_mean_what_they_did_in_stored_datasets():
+    """On one edge every walk is the same, so each of its 5 prefixes adds or takes 1 / sqrt(5)."""
+    data = hetero({"user": 1, "item": 1}, {BUYS: [(0, 0)]})
+    encoding = AddAnonymousWalkPE(70, use_relations=True)(data)["user"].anonymous_walk_pe
+    stored = torch.tensor([1, -3, 3, -3, -3, -1, 3, -1, 1, 1, -1, 1])
+    torch.testing.assert_close(encoding[0, 58:], stored / 5**0.5)
+
+
 def test_the_encoding_projects_root_frequencies_the_same_way_in_every_process():
     fork = hetero({"user": 1, "item": 2, "tag": 1}, {BUYS: [(0, 0)], HAS: [(0, 0)]})
     encode = AddAnonymousWalkPE(70, 1, 1000)

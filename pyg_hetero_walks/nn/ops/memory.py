@@ -1,4 +1,4 @@
-"""Allocates the large matrices."""
+"""Where the large matrices get their memory."""
 
 import ctypes
 import platform
