@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from statistics import fmean
 
 from .graphs import CHECKOUT
@@ -13,7 +14,7 @@ from .tables import (
     COSTS,
     THREE_SCORES,
     amount,
-    cpu_seconds,
+    figure,
     group,
     in_order,
     listing,
@@ -22,6 +23,7 @@ from .tables import (
     pivot,
     score,
     select,
+    typical,
 )
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
@@ -67,7 +69,7 @@ def _role_rows() -> list[Row]:
 
 def _speedup(rows: list[Row], ours: str, peer: str) -> float:
     methods = group(rows, "method")
-    return cpu_seconds(methods[peer]) / cpu_seconds(methods[ours])
+    return typical(methods[peer], "cpu_seconds") / typical(methods[ours], "cpu_seconds")
 
 
 def _walk_ratios() -> dict[str, float]:
@@ -109,6 +111,43 @@ def _headline() -> str:
             ],
         ],
     )
+
+
+def _race(name: str, rows: list[Row], ours: str, peer: str, field: str) -> list[str]:
+    """Over the graphs that the peer ran on."""
+    datasets = {row["dataset"] for row in rows if row["method"] == peer}
+    runs = group((row for row in rows if row["dataset"] in datasets), "method", "threads")
+    own, other = ([runs[f"{method} {threads}"] for threads in (1, 2)] for method in (ours, peer))
+    seconds = [typical(part, "seconds") for part in own]
+    return [
+        name,
+        str(len(datasets)),
+        " / ".join(map(figure, seconds)),
+        f"{seconds[0] / seconds[1]:.2f}x",
+        " / ".join(
+            f"{figure(typical(part, 'seconds') / time)}x"
+            for part, time in zip(other, seconds, strict=True)
+        ),
+        *(" / ".join(f"{mean(part, field):.3f}" for part in side) for side in (own, other)),
+    ]
+
+
+def _races() -> str:
+    lines = [
+        _race(
+            f"RFRL at {dim} dimensions, {peer}",
+            select("proximity", "threads", setting=dim),
+            "RFRL",
+            peer,
+            THREE_SCORES[0],
+        )
+        for dim, peer in (("64", "DeepWalk"), ("128", "DeepWalk"), ("64", "PyG MetaPath2Vec"))
+    ]
+    for ours in ("HAWE", "CHAWE", "HAWE sgd"):
+        rows = select("roles", "threads")
+        lines.append(_race(f"{ours}, HAWE reference", rows, ours, "HAWE reference", "accuracy"))
+    header = ["Ours, peer", "Graphs", "Our seconds", "Gain from 2 threads", "Faster by"]
+    return markdown([*header, "Our score", "Peer's score"], lines)
 
 
 def _walk_rates() -> str:
@@ -157,7 +196,12 @@ def _scale(*experiments: str) -> str:
         "Memory ratio": amount("memory_ratio"),
     }
     return listing(
-        group(select("scale", *experiments), "dataset", "method", "threads"),
+        group(
+            sorted(select("scale", *experiments), key=itemgetter("edges")),
+            "dataset",
+            "method",
+            "threads",
+        ),
         "Graph, model, threads",
         columns,
     )
@@ -193,9 +237,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "noise false": lambda: _over_graphs(
         select("proximity", "noise", setting="20% false"), "method"
     ),
-    "threads": lambda: pivot(
-        select("proximity", "threads"), "method", ["dataset", "threads"], amount("seconds"), False
-    ),
+    "races": _races,
     "roles": lambda: pivot(_role_rows(), "method", ["dataset"], score("accuracy")),
     "roles, other sites": lambda: pivot(
         [row for row in select("roles", "classify") if row["dataset"] not in SMALL_TASKS],

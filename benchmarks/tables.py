@@ -59,15 +59,13 @@ def amount(field: str) -> Callable[[Sequence[Row]], str]:
     return lambda rows: figure(mean(rows, field)) if rows else ""
 
 
-def cpu_seconds(rows: Sequence[Row]) -> float:
+def typical(rows: Sequence[Row], field: str) -> float:
     """The geometric mean over datasets."""
-    return geometric_mean(
-        mean(own, "cpu_seconds") + 1e-9 for own in group(rows, "dataset").values()
-    )
+    return geometric_mean(mean(own, field) + 1e-9 for own in group(rows, "dataset").values())
 
 
 COSTS = {
-    "CPU s": lambda rows: figure(cpu_seconds(rows)),
+    "CPU s": lambda rows: figure(typical(rows, "cpu_seconds")),
     "Peak MB": lambda rows: f"{max(row['peak_mb'] for row in rows):,.0f}",
 }
 
