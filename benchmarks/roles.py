@@ -114,7 +114,7 @@ EXPERIMENTS = {
     ),
     "threads": Experiment(
         classify,
-        BEER_AND_AIRPORTS,
+        SMALL_TASKS,
         (*OURS, "HAWE sgd", "HAWE reference"),
         once=SLOW,
         threads=(1, 2),
