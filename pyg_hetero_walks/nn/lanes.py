@@ -59,6 +59,7 @@ def side_by_side(
 
     with (
         _torch_threads(torch.get_num_threads() // num_lanes),
+        _kept_accumulators(model),
         ThreadPoolExecutor(num_lanes) as pool,
     ):
         upcoming = sample_round()
@@ -75,6 +76,20 @@ def side_by_side(
                 for gradients in [future.result() for future in running]:
                     remaining -= 1
                     yield Step(gradients, remaining == 0)
+
+
+@contextmanager
+def _kept_accumulators(model: torch.nn.Module) -> Iterator[None]:
+    """Keeps each parameter's node in the autograd graph alive, so that no lane has to make it.
+
+    torch makes it under the parameter's mutex and takes the GIL meanwhile. A custom function takes
+    the two in the other order, so two lanes could wait for each other forever. Views hold
+    the nodes, since torch would also take the GIL for a node that only Python holds.
+    """
+    with torch.inference_mode(False), torch.enable_grad():
+        views = [parameter.view_as(parameter) for parameter in model.parameters()]
+    yield
+    views.clear()
 
 
 @contextmanager

@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -87,3 +89,35 @@ def test_four_lanes_learn_from_a_random_start():
     data = planted_graph(600, 300, 20, seed=0)
     model = fitted(RFRL(data, 32, init="random", smoothing_hops=0, seed=0), 2, batch_size=19)
     assert node_classification(model.embeddings(), "user", data["user"].y)["accuracy"].mean > 0.9
+
+
+LANES_ON_SHARED_PARAMETERS = """
+import faulthandler
+import torch
+from pyg_hetero_walks.nn.lanes import side_by_side
+
+class WithTheGil(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, parameter: torch.zeros(1))
+
+class Model(torch.nn.ParameterList):
+    def _batches(self):
+        return range(1000)
+
+    def _gradients(self, batch):
+        for parameter in list(self) * 20:
+            WithTheGil.apply(parameter) if batch % 2 else parameter.neg()
+        total = sum(parameter.sum() for parameter in self)
+        return dict(zip(self, torch.autograd.grad(total, list(self))))
+
+torch.set_num_threads(4)
+torch.set_grad_enabled(False)
+faulthandler.dump_traceback_later(120, exit=True)
+print(len(list(side_by_side(Model([torch.ones(1), torch.ones(1)]), iter(range(1000)), 4, 1))))
+"""
+
+
+def test_lanes_that_reach_a_parameter_together_do_not_deadlock():
+    """torch's operations release the GIL and custom functions keep it. A hang needs both."""
+    command = [sys.executable, "-c", LANES_ON_SHARED_PARAMETERS]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert finished.stdout.strip() == "1000", finished.stderr
