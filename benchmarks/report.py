@@ -69,7 +69,7 @@ def _role_rows() -> list[Row]:
 
 def _speedup(rows: list[Row], ours: str, peer: str) -> float:
     methods = group(rows, "method")
-    return typical(methods[peer], "cpu_seconds") / typical(methods[ours], "cpu_seconds")
+    return typical(methods[peer], "seconds") / typical(methods[ours], "seconds")
 
 
 def _walk_ratios() -> dict[str, float]:
@@ -87,20 +87,22 @@ def _headline() -> str:
         return " / ".join(f"{fmean(mean(own, field) for own in datasets):.3f}" for field in fields)
 
     close, roles, walks = select("proximity", "compare"), _role_rows(), _walk_ratios().values()
+    close_race = select("proximity", "threads", setting="64", threads=1)
+    role_race = select("roles", "threads", threads=1)
     return markdown(
         ["Ours, against", "Measure", "Ours", "Peer", "Faster by"],
         [
             [
-                "RFRL, gensim's DeepWalk",
+                "RFRL, gensim's DeepWalk, at 64 dimensions",
                 f"F1 / NMI / link AUC, mean of {len(GRAPHS)} graphs",
                 *(means(close, method, THREE_SCORES) for method in ("RFRL", "DeepWalk")),
-                f"{_speedup(close, 'RFRL', 'DeepWalk'):.0f}x",
+                f"{_speedup(close_race, 'RFRL', 'DeepWalk'):.0f}x",
             ],
             [
                 "HAWE, its authors' training",
                 f"Role accuracy, mean of {len(SMALL_TASKS)} tasks",
                 *(means(roles, method, ["accuracy"]) for method in ("HAWE", "HAWE reference")),
-                f"{_speedup(roles, 'HAWE', 'HAWE reference'):,.0f}x",
+                f"{_speedup(role_race, 'HAWE', 'HAWE reference'):,.0f}x",
             ],
             [
                 "Walks, the fastest of 4 peers",
