@@ -67,9 +67,10 @@ def _role_rows() -> list[Row]:
     return in_order(select("roles", "classify", "peers", dataset=SMALL_TASKS))
 
 
-def _speedup(rows: list[Row], ours: str, peer: str) -> float:
-    methods = group(rows, "method")
-    return typical(methods[peer], "seconds") / typical(methods[ours], "seconds")
+def _speedup(rows: list[Row], ours: str, peer: str, threads: int = 1) -> float:
+    runs = group(rows, "method", "threads")
+    own, other = (typical(runs[f"{method} {threads}"], "seconds") for method in (ours, peer))
+    return other / own
 
 
 def _walk_ratios() -> dict[str, float]:
@@ -87,8 +88,8 @@ def _headline() -> str:
         return " / ".join(f"{fmean(mean(own, field) for own in datasets):.3f}" for field in fields)
 
     close, roles, walks = select("proximity", "compare"), _role_rows(), _walk_ratios().values()
-    close_race = select("proximity", "threads", setting="64", threads=1)
-    role_race = select("roles", "threads", threads=1)
+    close_race = select("proximity", "threads", setting="64")
+    role_race = select("roles", "threads")
     return markdown(
         ["Ours, against", "Measure", "Ours", "Peer", "Faster by"],
         [
@@ -118,7 +119,8 @@ def _headline() -> str:
 def _race(name: str, rows: list[Row], ours: str, peer: str, field: str) -> list[str]:
     """Over the graphs that the peer ran on."""
     datasets = {row["dataset"] for row in rows if row["method"] == peer}
-    runs = group((row for row in rows if row["dataset"] in datasets), "method", "threads")
+    rows = [row for row in rows if row["dataset"] in datasets]
+    runs = group(rows, "method", "threads")
     own, other = ([runs[f"{method} {threads}"] for threads in (1, 2)] for method in (ours, peer))
     seconds = [typical(part, "seconds") for part in own]
     return [
@@ -126,10 +128,7 @@ def _race(name: str, rows: list[Row], ours: str, peer: str, field: str) -> list[
         str(len(datasets)),
         " / ".join(map(figure, seconds)),
         f"{seconds[0] / seconds[1]:.2f}x",
-        " / ".join(
-            f"{figure(typical(part, 'seconds') / time)}x"
-            for part, time in zip(other, seconds, strict=True)
-        ),
+        " / ".join(f"{figure(_speedup(rows, ours, peer, threads))}x" for threads in (1, 2)),
         *(" / ".join(f"{mean(part, field):.3f}" for part in side) for side in (own, other)),
     ]
 
