@@ -1,12 +1,15 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pyg_hetero_walks.kernels.csr import build_alias_table
+from pyg_hetero_walks.kernels.threads import new_pool, own_threads, thread_count
 from pyg_hetero_walks.kernels.walk import walk
 
 
@@ -48,3 +51,17 @@ def test_kernels_run_where_no_cache_can_be_written():
         [sys.executable, "-c", code], env=os.environ | only_a_locator_that_finds_nothing
     )
     assert output.strip() == b"[0 1] None"
+
+
+def test_own_threads_reaches_only_its_own_thread_and_block():
+    def seen():
+        return torch.get_num_threads(), thread_count()
+
+    torch.set_num_threads(3)
+    with own_threads():
+        assert seen() == (1, 3)
+        with own_threads(2):
+            assert seen() == (1, 2)
+        with ThreadPoolExecutor(1) as other, new_pool(1) as ours:
+            assert other.submit(seen).result() == (3, 3) and ours.submit(seen).result() == (1, 1)
+    assert seen() == (3, 3)
