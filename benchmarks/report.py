@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from operator import itemgetter
 from statistics import fmean
 
@@ -288,6 +289,8 @@ TABLES: dict[str, Callable[[], str]] = {
     ).replace("Setting", "Trained on"),
     "fold-in": lambda: _with_accuracy(select("pipelines", "fold_in"), "method", "setting"),
 }
+for _path in sorted((CHECKOUT / "benchmarks").glob("*_tables.py")):
+    TABLES |= import_module(f"benchmarks.{_path.stem}").TABLES
 
 
 def updated(text: str) -> str:

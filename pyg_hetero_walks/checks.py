@@ -1,6 +1,7 @@
 """Argument checks shared by every layer. Kernels check no bounds, so these run first."""
 
 import math
+import os
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -10,6 +11,7 @@ import psutil
 from torch import Tensor
 
 Embeddings = Mapping[str, Tensor]
+FilePath = str | os.PathLike[str]
 
 
 def check_int(name: str, value: Any, minimum: int = 1, maximum: int = 2**31 - 1) -> int:

@@ -10,8 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from torch import Tensor
 
-from ..checks import Embeddings, check_choice, check_int, checked_vectors
-from ..nn.storage import FilePath
+from ..checks import Embeddings, FilePath, check_choice, check_int, checked_vectors
 from .explanation import Contrast
 
 _MARKERS = "osD^v"

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-FilePath = str | os.PathLike[str]
+from ..checks import FilePath
 
 FORMAT = "pyg_hetero_walks.model"
 FORMAT_VERSION = 1

@@ -11,9 +11,8 @@ import pyarrow.parquet
 import torch
 from torch import Tensor
 
-from ..checks import checked_vectors
+from ..checks import FilePath, checked_vectors
 from ..nn import WalkModel
-from ..nn.storage import FilePath
 from .build import NodeIds
 
 MODEL_FILE = "model.pt"
