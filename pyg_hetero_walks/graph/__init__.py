@@ -1,12 +1,15 @@
 """One validated, typed CSR: the only code that reads a user's graph."""
 
+from .options import GraphOptions, Reading, ReverseEdgeTypes
 from .schema import EdgeType, NodeIndex, Schema
-from .typed_graph import GraphInput, ReverseEdgeTypes, TypedGraph, as_typed_graph
+from .typed_graph import GraphInput, TypedGraph, as_typed_graph
 
 __all__ = [
     "EdgeType",
     "GraphInput",
+    "GraphOptions",
     "NodeIndex",
+    "Reading",
     "ReverseEdgeTypes",
     "Schema",
     "TypedGraph",

@@ -68,8 +68,6 @@ def read_num_nodes(data: Data | HeteroData) -> dict[str, int]:
 def read_edges(
     data: Data | HeteroData, num_nodes: dict[str, int], weight_attr: str | None = None
 ) -> dict[EdgeType, StoredEdges]:
-    if weight_attr is not None and not isinstance(weight_attr, str):
-        raise ValueError("'weight_attr' must be the name of an edge attribute, as 'edge_weight'")
     edges = {
         edge_type: _read_store(edge_type, store, num_nodes, weight_attr)
         for edge_type, store in edge_stores(data).items()

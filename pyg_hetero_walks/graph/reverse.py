@@ -1,12 +1,10 @@
 """Finds which stored edge types are each other's reverse, and completes relations both ways."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from .edge_set import EdgeSet
+from .options import ReverseEdgeTypes
 from .schema import EdgeType, find_edge_type
-
-ReverseEdgeTypes = Mapping[EdgeType, EdgeType | None] | None
 
 
 class Mirror(NamedTuple):
@@ -58,11 +56,6 @@ def find_mirrors(
 def _given_mirrors(
     edge_types: list[EdgeType], given: ReverseEdgeTypes
 ) -> tuple[dict[int, Mirror], set[int]]:
-    if given is not None and not isinstance(given, Mapping):
-        raise ValueError(
-            "'rev_edge_types' must be a dict from an edge type to its reverse, or to None if "
-            f"the data stores none, but got {given!r}"
-        )
     partner: dict[int, int] = {}
     for name, reverse_name in (given or {}).items():
         i = find_edge_type(name, edge_types)

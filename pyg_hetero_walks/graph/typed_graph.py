@@ -2,18 +2,19 @@
 
 import zlib
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import torch
 from torch_geometric.data import Data, HeteroData
 
-from ..checks import check_fits_in_memory, check_flag
+from ..checks import check_fits_in_memory
 from ..kernels.csr import append_edges, count_sources
 from ..kernels.pairs import are_edges
 from .edge_set import EdgeSet
+from .options import GraphOptions, Reading
 from .read import read_edges, read_num_nodes
-from .reverse import ReverseEdgeTypes, directed_relations, undirected_relations
+from .reverse import directed_relations, undirected_relations
 from .schema import EdgeType, Schema
 
 _FLOAT32 = np.finfo(np.float32)
@@ -27,10 +28,7 @@ class TypedGraph:
 
     Args:
         data: A `HeteroData`, `Data` or `Batch`. It is neither changed nor kept.
-        weight_attr: The edge attribute that holds weights. Edge types without it weigh 1.
-        directed: Walk edges only from source to target.
-        rev_edge_types: Overrides which stored edge type reverses which; None as a value says
-            that none does. Other edge types are paired by comparing their edges.
+        reading: See `GraphOptions`.
 
     Attributes:
         rowptr: [nodes + 1]
@@ -40,24 +38,15 @@ class TypedGraph:
         options: The keyword arguments, with which a model reads further graphs.
     """
 
-    def __init__(
-        self,
-        data: Data | HeteroData,
-        *,
-        weight_attr: str | None = None,
-        directed: bool = False,
-        rev_edge_types: ReverseEdgeTypes = None,
-    ) -> None:
-        directed = check_flag("directed", directed)
-        if directed and rev_edge_types is not None:
-            raise ValueError("'rev_edge_types' has no meaning with directed=True. Leave one out")
+    def __init__(self, data: Data | HeteroData, **reading: Unpack[Reading]) -> None:
+        options = GraphOptions.of(reading)
         num_nodes = read_num_nodes(data)
         check_fits_in_memory(
             24 * sum(num_nodes.values()),
             f"Indexing {sum(num_nodes.values()):,} nodes",
             "Number each type's nodes from 0 without gaps",
         )
-        stored = read_edges(data, num_nodes, weight_attr)
+        stored = read_edges(data, num_nodes, options.weight_attr)
         devices = (edges.device for edges in stored.values() if len(edges.source))
         self.device = next(devices, torch.device("cpu"))
 
@@ -65,8 +54,8 @@ class TypedGraph:
         edge_sets = [EdgeSet.from_stored(stored.pop(name), name[0] == name[2]) for name in names]
         relations = (
             directed_relations(names, edge_sets)
-            if directed
-            else undirected_relations(names, edge_sets, rev_edge_types)
+            if options.directed
+            else undirected_relations(names, edge_sets, options.rev_edge_types)
         )
         del edge_sets
         self.schema = Schema(
@@ -77,12 +66,8 @@ class TypedGraph:
             tuple(relations.same_as),
         )
         walked = {i: relations.edges[i].without_zero_weights() for i in sorted(relations.edges)}
-        self._fill(walked, weighted=weight_attr is not None)
-        self.options: dict[str, Any] = {
-            "weight_attr": weight_attr,
-            "directed": directed,
-            "rev_edge_types": None if rev_edge_types is None else dict(rev_edge_types),
-        }
+        self._fill(walked, weighted=options.weight_attr is not None)
+        self.options = options.as_dict()
 
     @classmethod
     def without_edges(cls, schema: Schema, options: dict[str, Any]) -> "TypedGraph":
@@ -179,19 +164,16 @@ class TypedGraph:
 GraphInput: TypeAlias = Data | HeteroData | TypedGraph
 
 
-def as_typed_graph(
-    data: GraphInput, weight_attr: str | None, directed: bool, rev_edge_types: ReverseEdgeTypes
-) -> TypedGraph:
+def as_typed_graph(data: GraphInput, **reading: Unpack[Reading]) -> TypedGraph:
     """Reads a user's graph, which must have an edge to walk. A `TypedGraph` passes through."""
     if isinstance(data, TypedGraph):
-        if weight_attr is not None or directed or rev_edge_types is not None:
+        given = GraphOptions.of(reading).as_dict()
+        if any(given[name] and given[name] != data.options[name] for name in reading):
             raise ValueError(
                 "Pass 'weight_attr', 'directed' and 'rev_edge_types' to TypedGraph itself"
             )
         return data
-    graph = TypedGraph(
-        data, weight_attr=weight_attr, directed=directed, rev_edge_types=rev_edge_types
-    )
+    graph = TypedGraph(data, **reading)
     require_edges(graph)
     return graph
 

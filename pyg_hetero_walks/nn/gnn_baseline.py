@@ -72,7 +72,7 @@ class GNNBaseline(NodeModel):
             )
         self.seed = check_seed(seed)
         self._key = key_from_torch() if seed is None else derive_key(seed)
-        self.graph = as_typed_graph(data, None, directed, rev_edge_types)
+        self.graph = as_typed_graph(data, directed=directed, rev_edge_types=rev_edge_types)
         schema = self.schema = self.graph.schema
         self.labels: Labels | None = None if target is None else read_labels(data, schema, target)
 

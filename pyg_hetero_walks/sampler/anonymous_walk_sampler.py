@@ -1,7 +1,7 @@
 """Anonymous walks (AW), heterogeneous ones (HAW) and their coarse form (CHAW)."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, Unpack
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.data import get_worker_info
 
 from ..checks import check_flag, check_int, optional_int
-from ..graph import GraphInput, NodeIndex, ReverseEdgeTypes
+from ..graph import GraphInput, NodeIndex, Reading
 from ..kernels.patterns import anonymize, coarsen, look_up
 from ..kernels.threads import Scratch, stream_map
 from .counts import Counts
@@ -51,7 +51,7 @@ class AnonymousWalkSampler:
             expected values and get less noisy, but the walks are ordered and not independent.
         lexicon: A lexicon to use frozen: it stays as it is, and patterns that it lacks get the
             token -1 and are not counted. By default the sampler's own grows with every call.
-        bias, weight_attr, directed, rev_edge_types, seed: As in `WalkSampler`.
+        bias, seed, reading: As in `WalkSampler`.
     """
 
     def __init__(
@@ -66,20 +66,16 @@ class AnonymousWalkSampler:
         stratified: bool = False,
         lexicon: Lexicon | None = None,
         bias: Bias = None,
-        weight_attr: str | None = None,
-        directed: bool = False,
-        rev_edge_types: ReverseEdgeTypes = None,
         seed: int | None = None,
+        **reading: Unpack[Reading],
     ) -> None:
         self.walker = WalkSampler(
             data,
             check_int("walk_length", walk_length, maximum=MAX_PATTERN_LENGTH),
             check_int("walks_per_node", walks_per_node, maximum=MAX_WALKS_PER_NODE),
             bias=bias,
-            weight_attr=weight_attr,
-            directed=directed,
-            rev_edge_types=rev_edge_types,
             seed=seed,
+            **reading,
         )
         self.graph = self.walker.graph
         shortest = optional_int("min_walk_length", min_walk_length) or walk_length

@@ -1,14 +1,14 @@
 """RFRL's training samples: section 4.2 of the paper."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..checks import check_choice, check_flag, check_int
-from ..graph import EdgeType, GraphInput, NodeIndex, ReverseEdgeTypes, Schema
+from ..graph import EdgeType, GraphInput, NodeIndex, Reading, Schema
 from ..kernels.pairs import draw_negatives, fill_queues, window_pairs
 from .keys import derive_key
 from .transitions import Bias
@@ -84,7 +84,7 @@ class TypeAwareBiasedSampler:
             have in the graph (step 3). A type that the walks miss stays empty.
         link_negatives: "node" swaps in another visited node of the target's type. "relation", as
             in the paper, takes a link of another relation. Neither gives a true link.
-        bias, bias_strength, weight_attr, directed, rev_edge_types, seed: As in `WalkSampler`.
+        bias, bias_strength, seed, reading: As in `WalkSampler`.
     """
 
     def __init__(
@@ -99,10 +99,8 @@ class TypeAwareBiasedSampler:
         link_negatives: str = "node",
         bias: Bias = None,
         bias_strength: float = 1.0,
-        weight_attr: str | None = None,
-        directed: bool = False,
-        rev_edge_types: ReverseEdgeTypes = None,
         seed: int | None = None,
+        **reading: Unpack[Reading],
     ) -> None:
         self.window = check_int("window", window)
         self.num_negative_samples = check_int("num_negative_samples", num_negative_samples, 0)
@@ -114,10 +112,8 @@ class TypeAwareBiasedSampler:
             walks_per_node,
             bias=bias,
             bias_strength=bias_strength,
-            weight_attr=weight_attr,
-            directed=directed,
-            rev_edge_types=rev_edge_types,
             seed=seed,
+            **reading,
         )
         self.graph = self.walker.graph
         self.window = min(self.window, self.walker.walk_length)

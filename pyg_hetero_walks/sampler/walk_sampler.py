@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Unpack
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..checks import check_fits_in_memory, check_int
-from ..graph import EdgeType, GraphInput, NodeIndex, ReverseEdgeTypes, Schema, as_typed_graph
+from ..graph import EdgeType, GraphInput, NodeIndex, Reading, Schema, as_typed_graph
 from .keys import KeySequence
 from .transitions import Bias, free_steps, metapath_transitions, resolve_metapath
 
@@ -78,8 +79,8 @@ class WalkSampler:
         bias_strength: The chance that a step follows `bias` rather than picking among all
             neighbours. A relation of weight 0 is never taken.
         metapath: Edge types to follow in turn, repeated if they form a cycle.
-        weight_attr, directed, rev_edge_types: How the graph is read; see `TypedGraph`.
         seed: Fixes the walks at any thread count. None draws from torch's generator.
+        reading: See `GraphOptions`.
     """
 
     def __init__(
@@ -91,15 +92,13 @@ class WalkSampler:
         bias: Bias = None,
         bias_strength: float = 1.0,
         metapath: Sequence[EdgeType] | None = None,
-        weight_attr: str | None = None,
-        directed: bool = False,
-        rev_edge_types: ReverseEdgeTypes = None,
         seed: int | None = None,
+        **reading: Unpack[Reading],
     ) -> None:
         self.walk_length = check_int("walk_length", walk_length, maximum=MAX_WALK_LENGTH)
         self.walks_per_node = check_int("walks_per_node", walks_per_node)
         self.keys = KeySequence(seed)
-        self.graph = as_typed_graph(data, weight_attr, directed, rev_edge_types)
+        self.graph = as_typed_graph(data, **reading)
         schema = self.graph.schema
         self._start_type = None
         if metapath is None:

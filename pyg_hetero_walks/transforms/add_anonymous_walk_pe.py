@@ -1,11 +1,13 @@
 """A structural encoding that needs no fitting."""
 
+from typing import Unpack
+
 import numpy as np
 import torch
 from torch_geometric.data.datapipes import functional_transform
 
 from ..checks import check_flag, check_int, check_seed, optional_int
-from ..graph import ReverseEdgeTypes
+from ..graph import Reading
 from ..kernels.patterns import add_signed, hash_patterns
 from ..sampler import AnonymousWalkSampler, Lexicon
 from ..sampler.anonymous_walk_sampler import PatternChunk, fill_rows
@@ -39,12 +41,10 @@ class AddAnonymousWalkPE(WalkTransform):
         kind: str = "haw",
         min_walk_length: int | None = 2,
         use_relations: bool = False,
-        weight_attr: str | None = None,
-        directed: bool = False,
-        rev_edge_types: ReverseEdgeTypes = None,
         seed: int | None = 0,
+        **reading: Unpack[Reading],
     ) -> None:
-        super().__init__(weight_attr, directed, rev_edge_types)
+        super().__init__(reading)
         self.dim = check_int("dim", dim, maximum=8192)
         form = Lexicon(kind, walk_length, ())
         self.kind, self.walk_length = form.kind, form.walk_length

@@ -1,9 +1,11 @@
 """Stores each node's anonymous walks."""
 
+from typing import Unpack
+
 from torch_geometric.data.datapipes import functional_transform
 
 from ..checks import check_flag, check_int
-from ..graph import ReverseEdgeTypes
+from ..graph import Reading
 from ..sampler import AnonymousWalkSampler, Lexicon
 from ..sampler.keys import KeySequence
 from .base import Graph, WalkTransform, check_attr_name, store_by_type
@@ -30,12 +32,10 @@ class AddAnonymousWalks(WalkTransform):
         use_relations: bool = False,
         lexicon: Lexicon | None = None,
         attr_name: str = "anonymous_walk",
-        weight_attr: str | None = None,
-        directed: bool = False,
-        rev_edge_types: ReverseEdgeTypes = None,
         seed: int | None = None,
+        **reading: Unpack[Reading],
     ) -> None:
-        super().__init__(weight_attr, directed, rev_edge_types)
+        super().__init__(reading)
         self.use_relations = check_flag("use_relations", use_relations)
         form = Lexicon(kind, walk_length, (), () if use_relations else None)
         self.kind, self.walk_length = form.kind, form.walk_length

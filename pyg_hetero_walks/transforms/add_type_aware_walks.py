@@ -1,6 +1,6 @@
 """Stores walks on the nodes that they start from, in a form that survives batching and sampling."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data.datapipes import functional_transform
 
 from ..checks import check_int
-from ..graph import EdgeType, ReverseEdgeTypes, Schema
+from ..graph import EdgeType, Reading, Schema
 from ..graph.read import edge_stores, node_stores, read_num_nodes
 from ..graph.reverse import reversed_name
 from ..kernels.patterns import look_up
@@ -34,7 +34,7 @@ class AddTypeAwareWalks(WalkTransform):
 
     Args:
         attr_name: The name of the first attribute and the prefix of the others.
-        walk_length, walks_per_node, bias, weight_attr, directed, rev_edge_types, seed: As in
+        walk_length, walks_per_node, bias, seed, reading: As in
             `WalkSampler`. Every call gives fresh walks.
     """
 
@@ -45,12 +45,10 @@ class AddTypeAwareWalks(WalkTransform):
         *,
         bias: Bias = "global",
         attr_name: str = "walk",
-        weight_attr: str | None = None,
-        directed: bool = False,
-        rev_edge_types: ReverseEdgeTypes = None,
         seed: int | None = None,
+        **reading: Unpack[Reading],
     ) -> None:
-        super().__init__(weight_attr, directed, rev_edge_types)
+        super().__init__(reading)
         self.walk_length = check_int("walk_length", walk_length)
         self.walks_per_node = check_int("walks_per_node", walks_per_node)
         self.bias = check_bias(bias)

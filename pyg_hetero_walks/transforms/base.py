@@ -8,8 +8,8 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import BaseTransform
 
-from ..checks import check_fits_in_memory, check_flag
-from ..graph import ReverseEdgeTypes, Schema, TypedGraph
+from ..checks import check_fits_in_memory
+from ..graph import GraphOptions, Reading, Schema, TypedGraph
 from ..graph.read import node_stores, read_num_nodes
 
 Graph: TypeAlias = Data | HeteroData
@@ -29,12 +29,13 @@ class Transform(BaseTransform):
 class WalkTransform(Transform):
     """A graph without edges is ordinary input here, since a dataset of many may hold one."""
 
-    def __init__(
-        self, weight_attr: str | None, directed: bool, rev_edge_types: ReverseEdgeTypes
-    ) -> None:
-        self.weight_attr = weight_attr
-        self.directed = check_flag("directed", directed)
-        self.rev_edge_types = rev_edge_types
+    def __init__(self, reading: Reading) -> None:
+        self.reading = GraphOptions.of(reading).as_dict()
+
+    def arguments(self) -> dict[str, Any]:
+        arguments = super().arguments()
+        arguments |= arguments.pop("reading")
+        return arguments
 
     def read(self, data: Graph, bytes_per_node: int) -> TypedGraph:
         num_nodes = sum(read_num_nodes(data).values())
@@ -43,12 +44,7 @@ class WalkTransform(Transform):
             f"{type(self).__name__} on {num_nodes:,} nodes",
             "Store less per node, or use a sampler on some nodes at a time",
         )
-        return TypedGraph(
-            data,
-            weight_attr=self.weight_attr,
-            directed=self.directed,
-            rev_edge_types=self.rev_edge_types,
-        )
+        return TypedGraph(data, **self.reading)
 
 
 def check_attr_name(name: Any, allow_none: bool = False) -> Any:

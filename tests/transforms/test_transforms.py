@@ -13,6 +13,7 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.transforms import Compose, ToUndirected
 
 from pyg_hetero_walks.datasets import erdos_renyi_graph
+from pyg_hetero_walks.graph import GraphOptions
 from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL
 from pyg_hetero_walks.sampler import AnonymousWalkSampler
 from pyg_hetero_walks.transforms import (
@@ -54,7 +55,10 @@ def test_contract(name, tmp_path):
 
     transform = make()
     shown = repr(transform)
-    for argument in {*inspect.signature(make.func).parameters, *make.keywords} - {"options"}:
+    arguments = {*inspect.signature(make.func).parameters, *make.keywords}
+    if "reading" in arguments:
+        arguments |= GraphOptions().as_dict().keys()
+    for argument in arguments - {"options", "reading"}:
         assert f"{argument}=" in shown
     transform(data)
     assert repr(transform) == shown
