@@ -5,6 +5,7 @@ from .link_split import LinkSplit, split_links
 from .links import link_prediction
 from .nodes import node_classification, node_clustering
 from .plots import plot_embeddings, plot_patterns
+from .ranking import link_ranking
 from .score import Score
 from .search import Ranking, nearest_nodes, top_links
 
@@ -15,6 +16,7 @@ __all__ = [
     "Score",
     "explain",
     "link_prediction",
+    "link_ranking",
     "nearest_nodes",
     "node_classification",
     "node_clustering",

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score, roc_curve
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from ..checks import Embeddings, check_choice, check_int, checked_vectors
@@ -14,6 +15,7 @@ from ..graph import EdgeType
 from ..graph.edge_set import edge_ends
 from .link_split import LinkSplit
 from .score import Score, summarize
+from .search import scoring
 
 LinkScorer = Callable[[EdgeType, Tensor], Tensor]
 
@@ -21,6 +23,7 @@ _PAIRS_PER_CHUNK = 2**15
 _MAX_CLASSIFIER_LINKS = 100_000
 
 
+@scoring()
 def link_prediction(
     embeddings: Embeddings | LinkScorer,
     split: LinkSplit,
@@ -30,11 +33,12 @@ def link_prediction(
     repeats: int = 5,
     seed: int = 0,
 ) -> dict[str, Score]:
-    """Scores the hidden links whose target still has a training link, over draws of negatives.
+    """Scores the hidden links whose ends both have a training edge, over draws of negatives.
 
-    A negative has the link's source and a random target that has training links. "auc" and
+    A negative has the link's source and a random target that has a training edge. "auc" and
     "accuracy" use one per link; accuracy takes its threshold from the other half of the links.
-    "mrr" is the mean reciprocal rank among `num_negatives`.
+    "mrr" is the mean reciprocal rank among `num_negatives`. "coverage" is the share of the hidden
+    links that were scored.
 
     Args:
         embeddings: Vectors by node type, or a function such as `RFRL.score`.
@@ -42,38 +46,62 @@ def link_prediction(
             links with the "hadamard" product or, as in the RFRL paper, the vectors in "concat".
             The last cannot see whether two nodes match, only how popular each is.
     """
-    if not isinstance(split, LinkSplit):
-        raise ValueError("'split' must come from split_links, or be a LinkSplit of your own split")
+    check_split(split)
     check_choice("method", method, ("cosine", "dot", "hadamard", "concat"))
     check_int("num_negatives", num_negatives)
     rng = np.random.default_rng(check_int("seed", seed, 0))
     if isinstance(embeddings, torch.nn.Module):
         raise ValueError("Pass model.embeddings() or model.score, not the model itself")
-    if callable(embeddings):
-        _refuse_model_that_saw_links(getattr(embeddings, "__self__", None), split)
-        scorer = embeddings
-    else:
-        scorer = _vector_scorer(embeddings, split, method, rng)
-
-    @torch.no_grad()
-    def scores(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        pairs = torch.from_numpy(np.stack([source.repeat(target.shape[1]), target.ravel()]))
-        parts = [scorer(split.edge_type, part) for part in pairs.split(_PAIRS_PER_CHUNK, dim=1)]
-        return torch.cat(parts).float().cpu().numpy().reshape(target.shape)
-
-    source, target = split.pairs[:, split.train_degree()[split.pairs[1]] > 0]
+    refuse_seen_links(embeddings, split)
+    scorer = embeddings if callable(embeddings) else _vector_scorer(embeddings, split, method, rng)
+    source, target = split.pairs[:, split.covered()]
 
     def repeat() -> dict[str, float]:
         negative = split.draw_negatives(source, num_negatives, rng)
         usable = rng.permutation(np.flatnonzero(negative[:, 0] >= 0))
         if len(usable) < 2:
             raise ValueError(
-                f"Fewer than two hidden links of {split.edge_type} have a target that is still "
+                f"Fewer than two hidden links of {split.edge_type} have ends that are still "
                 "linked and a non-link to compare with. Hide another share or relation"
             )
-        return _metrics(scores(source[usable], np.column_stack([target, negative])[usable]))
+        targets = np.column_stack([target, negative])[usable]
+        scores = chunked_scores(scorer, split.edge_type, source[usable], targets)
+        return _metrics(scores.numpy()) | {"coverage": len(usable) / split.pairs.shape[1]}
 
     return summarize(repeat() for _ in range(check_int("repeats", repeats)))
+
+
+def check_split(split: Any) -> None:
+    if not isinstance(split, LinkSplit):
+        raise ValueError("'split' must come from split_links, or be a LinkSplit of your own split")
+
+
+def refuse_seen_links(scorer: Any, split: LinkSplit) -> None:
+    """Asks a model, or the model whose method `scorer` is. Bare vectors cannot tell."""
+    model = getattr(scorer, "__self__", scorer)
+    graph = getattr(model, "graph", None)
+    if graph is not None and (num_seen := graph.has_edges(split.edge_type, split.positive).sum()):
+        raise ValueError(
+            f"{num_seen} test links of {split.edge_type} are in the graph that this model was "
+            "trained on. Fit it on split.train"
+        )
+
+
+def chunked_scores(
+    scorer: LinkScorer, edge_type: EdgeType, source: np.ndarray, targets: np.ndarray
+) -> Tensor:
+    """`targets` has a row for each source, and so has the result."""
+    pairs = torch.from_numpy(np.stack([source.repeat(targets.shape[1]), targets.ravel()]))
+    parts = [scorer(edge_type, part) for part in pairs.split(_PAIRS_PER_CHUNK, dim=1)]
+    return torch.cat(parts).float().cpu().view(targets.shape)
+
+
+def end_vectors(embeddings: Embeddings, split: LinkSplit) -> list[Tensor]:
+    """The vectors of the split's source type and of its target type."""
+    return [
+        checked_vectors(embeddings, node_type, size).cpu()
+        for node_type, size in zip(split.edge_type[::2], split.num_nodes, strict=True)
+    ]
 
 
 def _metrics(scores: np.ndarray) -> dict[str, float]:
@@ -100,10 +128,7 @@ def _metrics(scores: np.ndarray) -> dict[str, float]:
 def _vector_scorer(
     embeddings: Embeddings, split: LinkSplit, method: str, rng: np.random.Generator
 ) -> LinkScorer:
-    left, right = (
-        checked_vectors(embeddings, node_type, size).cpu()
-        for node_type, size in zip(split.edge_type[::2], split.num_nodes, strict=True)
-    )
+    left, right = end_vectors(embeddings, split)
     if method != "dot":
         left, right = torch.nn.functional.normalize(left), torch.nn.functional.normalize(right)
 
@@ -120,14 +145,9 @@ def _vector_scorer(
     x = torch.cat(
         [features(source, target), features(source, negative)[torch.tensor(negative >= 0)]]
     )
-    classifier = LogisticRegression(max_iter=1000).fit(x.numpy(), np.arange(len(x)) < len(source))
-    return lambda _, pairs: torch.from_numpy(classifier.decision_function(features(*pairs).numpy()))
-
-
-def _refuse_model_that_saw_links(model: Any, split: LinkSplit) -> None:
-    graph = getattr(model, "graph", None)
-    if graph is not None and (num_seen := graph.has_edges(split.edge_type, split.positive).sum()):
-        raise ValueError(
-            f"{num_seen} test links of {split.edge_type} are in the graph that this model was "
-            "trained on. Fit it on split.train"
+    with threadpool_limits(1):
+        classifier = LogisticRegression(max_iter=1000).fit(
+            x.numpy(), np.arange(len(x)) < len(source)
         )
+    weight = torch.from_numpy(classifier.coef_[0]).float()
+    return lambda _, pairs: features(*pairs) @ weight

@@ -1,6 +1,7 @@
 """Nearest nodes and most likely links, in memory that does not grow with queries times nodes."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +18,12 @@ from ..checks import (
     checked_vectors,
 )
 from ..graph import NodeIndex, Schema
-from ..nn import RFRL
+from ..graph.edge_set import edge_keys
+from ..graph.edit import distinct
+from ..kernels.threads import own_threads
+from .products import Products, best_products
 
-_QUERIES_PER_BLOCK = 1024
-_CANDIDATES_PER_BLOCK = 2048
+_RESULTS_PER_CHUNK = 2**14
 
 
 class Ranking(NamedTuple):
@@ -30,7 +33,14 @@ class Ranking(NamedTuple):
     node: Tensor
 
 
-@torch.no_grad()
+@contextmanager
+def scoring() -> Iterator[None]:
+    """No gradients, no lowered precision, and no spinning threads. It serves as a decorator too."""
+    with own_threads(), torch.no_grad(), torch.autocast("cpu", enabled=False):
+        yield
+
+
+@scoring()
 def nearest_nodes(
     embeddings: Embeddings,
     node_type: str,
@@ -49,83 +59,106 @@ def nearest_nodes(
     own = checked_vectors(embeddings, node_type)
     same_type = among in (None, node_type)
     candidates = own if same_type else checked_vectors(embeddings, str(among))
+    if own.size(1) != candidates.size(1):
+        raise ValueError(f"The embeddings of {node_type!r} and {among!r} differ in size")
     ids = Schema((node_type,), (len(own),), (), (), ()).global_ids(node_type, index)
-    queries = own[ids]
+    k = _checked_k(k, len(ids), len(candidates))
+    queries, nodes = own[ids], candidates.any(1).nonzero().squeeze(1)
+    left, right = queries, candidates[nodes]
+    if metric == "cosine":
+        left, right = F.normalize(left), F.normalize(right, out=right)
+    else:
+        # The nearest has the highest 2xy - yy. Centring keeps that from cancelling.
+        centre = right.mean(0)
+        left = F.pad(2 * (left - centre), (0, 1), value=-1)
+        right = torch.cat([right.sub_(centre), right.square().sum(1, keepdim=True)], dim=1)
 
-    def block(rows: slice, columns: slice) -> Tensor:
-        left, right = queries[rows], candidates[columns]
-        if metric == "cosine":
-            scores = F.normalize(left) @ F.normalize(right).t()
-        else:
-            scores = torch.cdist(left, right).neg_()
-        scores[:, ~right.any(1)] = -torch.inf
-        scores[~left.any(1)] = -torch.inf
-        return scores
-
-    excluded = np.stack([np.arange(len(ids)), ids])[:, : len(ids) * same_type]
-    return _top_k(block, len(ids), len(candidates), k, excluded, own)
+    itself = edge_keys(np.arange(len(ids)), ids)[: len(ids) * same_type]
+    found = best_products(Products(left, right, nodes), k, itself)
+    score, node = (torch.from_numpy(x).to(own.device) for x in found)
+    if metric == "euclidean":
+        height = max(_RESULTS_PER_CHUNK // max(k, 1), 1)
+        for out, x, near in zip(*(t.split(height) for t in (score, queries, node)), strict=True):
+            out.copy_(-(candidates[near] - x[:, None]).norm(dim=2))
+    return _best_first(score, node.masked_fill_(~queries.any(1, keepdim=True), -1))
 
 
-@torch.no_grad()
+@scoring()
 def top_links(
-    model: RFRL, edge_type: Any, index: NodeIndex = None, k: int = 10, *, exclude_known: bool = True
+    model: Any,
+    edge_type: Any,
+    index: NodeIndex = None,
+    k: int = 10,
+    *,
+    among: NodeIndex = None,
+    exclude_known: bool = True,
 ) -> Ranking:
     """For the source nodes `index`, the `k` targets with the highest `model.score`.
 
-    Leaving out the links that the model's graph has needs that graph.
+    Args:
+        model: Any model that scores links. A `LinkRanker` scores a shortlist for each source.
+        among: The allowed targets, as ids or a mask.
+        exclude_known: Leave out the links that the model's graph stores, whatever their weight.
+            That needs the graph.
     """
-    if not isinstance(model, RFRL):
-        raise ValueError(f"Only RFRL scores links, not {type(model).__name__}")
+    if not scores_links(model):
+        raise ValueError(
+            f"{type(model).__name__} does not score links. Pass a model such as LinkRanker or "
+            "HeteroSpectral, or use nearest_nodes on vectors"
+        )
     schema = model.schema
     relation = schema.edge_type_id(edge_type)
     source_type, _, target_type = schema.edge_types[relation]
     sources, targets = schema.global_ids(source_type, index), schema.node_range(target_type)
-    excluded = np.stack([np.arange(len(sources)), sources])[
-        :, : len(sources) * (source_type == target_type)
-    ]
+    allowed = None if among is None else _checked_among(schema, target_type, among) - targets.start
+    k = _checked_k(k, len(sources), targets.stop - targets.start)
+    barred = np.stack([np.arange(len(sources)), sources])
+    barred = barred[:, : len(sources) * (source_type == target_type)]
     if check_flag("exclude_known", exclude_known):
         model.require_graph("exclude known links")
-        excluded = np.hstack([excluded, model.graph.neighbours(sources, relation)])
-    excluded[1] -= targets.start
+        barred = np.hstack([barred, model.graph.neighbours(sources, relation)])
+    keys = distinct(edge_keys(barred[0], barred[1] - targets.start))
 
-    vectors, link = model.all_vectors(), model.link_score(relation)
-    left = link.as_source(vectors[sources])
+    if hasattr(model, "best_targets"):
+        found = model.best_targets(relation, sources, k, keys, allowed)
+    else:
+        found = best_products(link_products(model, relation, sources, allowed), k, keys)
+    device = next(model.parameters(), torch.empty(0)).device
+    return _best_first(*(torch.from_numpy(x).to(device) for x in found))
 
-    def block(rows: slice, columns: slice) -> Tensor:
-        return link.logit(left[rows] @ link.as_target(vectors[targets][columns]).t(), columns)
 
-    return _top_k(block, len(sources), targets.stop - targets.start, k, excluded, vectors)
+def scores_links(model: Any) -> bool:
+    return hasattr(model, "best_targets") or hasattr(model, "link_score")
 
 
-def _top_k(
-    block: Callable[[slice, slice], Tensor],
-    num_queries: int,
-    num_candidates: int,
-    k: int,
-    excluded: np.ndarray,
-    like: Tensor,
-) -> Ranking:
-    """`excluded` is [2, n]: a query and a candidate that it must not get."""
+def link_products(
+    model: Any, relation: int, sources: np.ndarray, allowed: np.ndarray | None = None
+) -> Products:
+    """A vector model's scores of graph-wide `sources`, for targets numbered within their type."""
+    link, vectors = model.link_score(relation), model.all_vectors()
+    targets = vectors[model.schema.node_range(model.schema.edge_types[relation][2])]
+    nodes = torch.arange(len(targets), device=vectors.device)
+    if allowed is not None:
+        targets, nodes = targets[allowed], nodes[allowed]
+    left, right = link.as_source(vectors[sources]), link.as_target(targets)
+    return Products(left.float(), right.float(), nodes, link.logit)
+
+
+def _checked_among(schema: Schema, node_type: str, among: NodeIndex) -> np.ndarray:
+    try:
+        return distinct(schema.global_ids(node_type, among))
+    except ValueError as error:
+        raise ValueError(str(error).replace("'index'", "'among'")) from None
+
+
+def _checked_k(k: int, num_queries: int, num_candidates: int) -> int:
     k = min(check_int("k", k), num_candidates)
     check_fits_in_memory(
-        12 * num_queries * k, f"{num_queries:,} x {k:,} results", "Ask for fewer at a time"
+        32 * num_queries * k, f"{num_queries:,} x {k:,} results", "Ask for fewer at a time"
     )
-    best = Ranking(like.new_empty(num_queries, k), like.new_empty(num_queries, k, dtype=torch.long))
-    excluded = excluded[:, excluded[0].argsort(kind="stable")]
-    width = max(_CANDIDATES_PER_BLOCK, k)
-    height = max(_QUERIES_PER_BLOCK * _CANDIDATES_PER_BLOCK // width, 1)
-    for top in range(0, num_queries, height):
-        rows = slice(top, top + height)
-        query, candidate = excluded[
-            :, slice(*np.searchsorted(excluded[0], [rows.start, rows.stop]))
-        ]
-        score, index = best.score[rows, :0], best.node[rows, :0]
-        for left in range(0, num_candidates, width):
-            scores = block(rows, slice(left, left + width))
-            inside = (candidate >= left) & (candidate < left + width)
-            scores[query[inside] - top, candidate[inside] - left] = -torch.inf
-            found, place = scores.topk(min(k, scores.size(1)))
-            score, order = torch.cat([score, found], dim=1).topk(k)
-            index = torch.cat([index, place + left], dim=1).gather(1, order)
-        best.score[rows], best.node[rows] = score, index.masked_fill(score == -torch.inf, -1)
-    return best
+    return k
+
+
+def _best_first(score: Tensor, node: Tensor) -> Ranking:
+    score, order = score.masked_fill_(node < 0, -torch.inf).sort(descending=True, stable=True)
+    return Ranking(score, node.gather(1, order))

@@ -1,5 +1,6 @@
 """Removes and adds links of one relation, keeping its reverses and edge attributes in step."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,10 @@ from torch_geometric.data import Data, HeteroData
 
 from .edge_set import EdgeSet, edge_ends, edge_keys
 from .read import edge_stores, read_edges, read_num_nodes
-from .reverse import Mirror, find_mirrors
+from .reverse import Mirror, find_mirrors, reversed_name
 from .schema import EdgeType, find_edge_type
 
-# An opposite edge type that holds this share of a relation's links is its reverse, if a stale one.
+# An opposite edge type that shares this much with a relation is its reverse, if a stale one.
 _STALE_REVERSE_SHARE = 0.9
 
 
@@ -22,80 +23,110 @@ def contains(sorted_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return sorted_keys.take(np.searchsorted(sorted_keys, keys), mode="clip") == keys
 
 
+def distinct(keys: np.ndarray) -> np.ndarray:
+    """As `np.unique`, whose hash table is many times slower than a sort."""
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=-1) > 0]
+
+
 class Links:
-    """A graph's edge types, grouped into the relations that they store.
+    """A graph's edge types, grouped into the relations that they store."""
 
-    With `stale_reverses`, a reverse counts even if it holds more or fewer links than its relation,
-    as one does after a careless split.
-    """
-
-    def __init__(self, data: Data | HeteroData, stale_reverses: bool = False) -> None:
+    def __init__(self, data: Data | HeteroData) -> None:
         self.num_nodes = read_num_nodes(data)
-        self.stored = read_edges(data, self.num_nodes)
+        self.stored = read_edges(data, self.num_nodes, None)
         self.names = list(self.stored)
-        self.sets = [EdgeSet.from_stored(e, name[0] == name[2]) for name, e in self.stored.items()]
-        self.mirrors = find_mirrors(self.names, self.sets, None)
-        if stale_reverses:
-            self._adopt_stale_reverses()
-
-    def _adopt_stale_reverses(self) -> None:
-        paired = {*self.mirrors, *(mirror.original for mirror in self.mirrors.values())}
-        for j, later in enumerate(self.names):
-            for i, earlier in enumerate(self.names[:j]):
-                if {i, j} & paired or earlier[::2] != later[::-2]:
-                    continue
-                ours, theirs = self.sets[i].transposed.keys, self.sets[j].keys
-                shared = contains(theirs, ours).sum()
-                by_name = f"rev_{earlier[1]}" == later[1] or f"rev_{later[1]}" == earlier[1]
-                by_edges = shared > _STALE_REVERSE_SHARE * min(len(ours), len(theirs))
-                if by_name or by_edges:
-                    self.mirrors[j] = Mirror(i, True)
-                    paired |= {i, j}
-
-    def relation(self, edge_type: Any) -> "Relation":
-        if edge_type is None and len(originals := self.originals()) == 1:
-            edge_type = originals[0]
-        i = find_edge_type(edge_type, self.names)
-        origin = [self.mirrors.get(j, Mirror(j, False)) for j in range(len(self.names))]
-        copies = {
-            name: mirror.backwards != origin[i].backwards
-            for name, mirror in zip(self.names, origin, strict=True)
-            if mirror.original == origin[i].original
+        self.sets = {
+            name: EdgeSet.from_stored(edges, name[0] == name[2])
+            for name, edges in self.stored.items()
         }
-        return Relation(self, self.names[i], copies)
+        self.mirrors = find_mirrors(self.names, list(self.sets.values()), None)
+
+    def find(self, edge_type: Any) -> EdgeType:
+        """None stands for a graph's only relation."""
+        if edge_type is None:
+            originals = set(self.originals())
+            if len(forward := originals - set(map(reversed_name, originals))) == 1:
+                return forward.pop()
+        return self.names[find_edge_type(edge_type, self.names)]
 
     def originals(self) -> list[EdgeType]:
         """One edge type for each relation."""
         return [name for i, name in enumerate(self.names) if i not in self.mirrors]
 
+    def relation(
+        self, edge_type: Any, directed: bool = False, reverses: Iterable[EdgeType] = ()
+    ) -> "Relation":
+        """`reverses` count as copies even though they hold more or fewer links."""
+        name = self.find(edge_type)
+        copies = self._copies(name)
+        for reverse in reverses:
+            copies = {k: not backwards for k, backwards in self._copies(reverse).items()} | copies
+        return Relation(self, name, copies, directed)
+
+    def _copies(self, name: EdgeType) -> dict[EdgeType, bool]:
+        origin = [self.mirrors.get(j, Mirror(j, False)) for j in range(len(self.names))]
+        own = origin[self.names.index(name)]
+        return {
+            other: mirror.backwards != own.backwards
+            for other, mirror in zip(self.names, origin, strict=True)
+            if mirror.original == own.original
+        }
+
+    def is_symmetric(self, name: EdgeType) -> bool:
+        return name[0] == name[2] and self.sets[name].mirrors(self.sets[name])
+
+    def stale_reverses(self, name: EdgeType, keys: np.ndarray, complete: bool) -> list[EdgeType]:
+        """The edge types that reverse `name` but not exactly, as after a careless split.
+
+        Args:
+            keys: The sorted `edge_keys` that the relation is known to have had.
+            complete: Whether those are all. If not, a reverse may hold up to twice as many.
+        """
+        found, copies, symmetric = [], self._copies(name), self.is_symmetric(name)
+        for other in self.names:
+            if other in copies or other[::2] != name[::-2]:
+                continue
+            if other == reversed_name(name) or name == reversed_name(other):
+                found.append(other)
+            elif not symmetric and len(copies) == 1:
+                theirs = self.sets[other].transposed.keys
+                shared = contains(keys, theirs).sum()
+                fewer, more = sorted((len(keys), len(theirs)))
+                if shared > _STALE_REVERSE_SHARE * (more if complete else max(fewer, more / 2)):
+                    found.append(other)
+        return found
+
 
 class Relation:
     """The distinct links of an edge type, as sorted `edge_keys` in its direction.
 
-    Within one node type, both directions are one link, with the smaller id first, and a self-loop
-    is none.
+    Within one node type a self-loop is no link.
 
     Attributes:
         copies: Every stored edge type that holds these links, and whether it does so backwards.
+        unordered: Both directions are one link, with the smaller id first. That is so within one
+            node type, unless the relation is `directed` and not stored symmetric.
     """
 
-    def __init__(self, links: Links, edge_type: EdgeType, copies: dict[EdgeType, bool]) -> None:
+    def __init__(
+        self, links: Links, edge_type: EdgeType, copies: dict[EdgeType, bool], directed: bool
+    ) -> None:
         self.edge_type, self.copies = edge_type, copies
         self.same_type = edge_type[0] == edge_type[2]
         self.size = tuple(links.num_nodes[name] for name in edge_type[::2])
+        self._symmetric = {name: links.is_symmetric(name) for name in copies}
+        self.unordered = self._symmetric[edge_type] or (self.same_type and not directed)
         self.row_keys = {}
-        self._symmetric = {}
         for name, backwards in copies.items():
             ends = (links.stored[name].source, links.stored[name].target)
             self.row_keys[name] = self.keys_of(*(ends[::-1] if backwards else ends))
-            own = links.sets[links.names.index(name)]
-            self._symmetric[name] = self.same_type and own.mirrors(own)
-        keys = np.sort(np.concatenate(list(self.row_keys.values())))
-        keys = keys[np.diff(keys, prepend=-1) > 0]
-        self.keys = keys[np.not_equal(*edge_ends(keys))] if self.same_type else keys
+        self.keys = links.sets[edge_type].keys
+        if self.unordered:
+            self.keys = distinct(self.keys_of(*edge_ends(self.keys)))
 
     def keys_of(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        if self.same_type:
+        if self.unordered:
             return edge_keys(np.minimum(source, target), np.maximum(source, target))
         return edge_keys(source, target)
 
@@ -136,11 +167,11 @@ class Relation:
                 if self._symmetric[name]:
                     new, donor_rows = np.hstack([new, new[::-1]]), np.tile(donor_rows, 2)
                 rows = np.concatenate([kept, donor_rows])
-            _select_rows(store, len(row_keys), torch.from_numpy(rows))
+            select_rows(store, len(row_keys), torch.from_numpy(rows))
             store.edge_index[:, len(kept) :] = torch.from_numpy(new.copy())
 
 
-def _select_rows(store: Any, num_rows: int, rows: Tensor) -> None:
+def select_rows(store: Any, num_rows: int, rows: Tensor) -> None:
     others = ("edge_index", "edge_label_index", "edge_label" * ("edge_label_index" in store))
     names = [name for name in store.edge_attrs() if name not in others] if num_rows else []
     for name in names:

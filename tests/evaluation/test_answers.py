@@ -8,7 +8,7 @@ from pyg_hetero_walks.evaluation import (
     nearest_nodes,
     plot_embeddings,
     plot_patterns,
-    search,
+    products,
     top_links,
 )
 from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL
@@ -17,8 +17,9 @@ from tests.helpers import BUYS, FOLLOWS, HAS, hetero, shop
 
 @pytest.fixture(autouse=True)
 def many_blocks(monkeypatch):
-    monkeypatch.setattr(search, "_QUERIES_PER_BLOCK", 4)
-    monkeypatch.setattr(search, "_CANDIDATES_PER_BLOCK", 7)
+    monkeypatch.setattr(products, "_QUERIES_PER_BLOCK", 4)
+    monkeypatch.setattr(products, "_FIRST_TILE", 8)
+    monkeypatch.setattr(products, "_PRODUCTS_PER_TILE", 600)
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
@@ -57,6 +58,36 @@ def test_top_links_match_score_without_known_links():
         tuple(top_links(model, BUYS, [9, 2], 4)), tuple(full[[9, 2]].topk(4))
     )
     assert set(top_links(RFRL(shop(), 8), FOLLOWS, 0).node[0].tolist()) == {2, 3, 4, -1}
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_skipping_low_products_loses_no_link(threads):
+    torch.set_num_threads(threads)
+    model = RFRL(planted_graph(120, 500, 6, seed=0), 8, seed=0)
+    pairs = torch.cartesian_prod(torch.arange(120), torch.arange(500)).t()
+    full, allowed = model.score(BUYS, pairs).view(120, 500).detach(), torch.rand(500) < 0.7
+    expected = full.masked_fill(~allowed, -torch.inf).topk(5).values
+    for among in (allowed, allowed.nonzero().squeeze(1).flip(0).repeat(2)):
+        found = top_links(model, BUYS, k=5, among=among, exclude_known=False)
+        torch.testing.assert_close(found.score, expected)
+        torch.testing.assert_close(full.gather(1, found.node), expected)
+    assert top_links(model, BUYS, 0, 2, among=[]).node.tolist() == [[-1, -1]]
+    assert top_links(model, BUYS, [], 2).node.shape == (0, 2)
+    with pytest.raises(ValueError, match="'among' holds 500"):
+        top_links(model, BUYS, among=[500])
+
+
+def test_a_model_without_a_link_score_is_refused():
+    with pytest.raises(ValueError, match="HAWE does not score links"):
+        top_links(HAWE(shop(), 4), BUYS)
+
+
+def test_distances_far_from_the_origin_and_under_autocast():
+    x = torch.randn(200, 4).double() + 1000
+    with torch.autocast("cpu"), torch.inference_mode():
+        found = nearest_nodes({"a": x}, "a", k=1, metric="euclidean")
+    expected = torch.cdist(*[x.float().double()] * 2).fill_diagonal_(99).min(1)
+    assert torch.equal(found.node[:, 0], expected.indices)
 
 
 def test_explain_by_hand():

@@ -21,6 +21,20 @@ from tests.helpers import BUYS, FOLLOWS, RETURNS, assert_same_graph, edge_set, g
 REV_BUYS = ("item", "rev_buys", "user")
 
 
+def linked_nodes(data, node_type):
+    return {
+        pair[end]
+        for name in data.edge_types
+        for pair in edge_set(data, name)
+        for end in (0, 1)
+        if name[2 * end] == node_type and (name[0] != name[2] or pair[0] != pair[1])
+    }
+
+
+def pairs_of(split):
+    return set(map(tuple, split.positive.t().tolist()))
+
+
 def test_classification_and_clustering_by_hand():
     y = torch.tensor([0, 0, 1, 1, 0, 0, 0, 1, -1])
     z = {"a": one_hot(torch.tensor([0, 0, 1, 1, 0, 0, 1, 1, 0])).float()}
@@ -67,7 +81,7 @@ def test_a_split_hides_every_copy_and_draws_no_true_link(data, edge_type):
     assume(len({frozenset(pair) for pair in edge_set(data, edge_type) if len(set(pair)) > 1}) > 1)
     before, split = data.clone(), split_links(data, edge_type, 0.5)
     assert_same_graph(data, before)
-    hidden = set(map(tuple, split.positive.t().tolist()))
+    hidden = pairs_of(split)
     flipped = {pair[::-1] for pair in hidden}
     reverse = {BUYS: REV_BUYS, REV_BUYS: BUYS, FOLLOWS: FOLLOWS}[edge_type]
     gone = hidden | flipped if edge_type == FOLLOWS else hidden
@@ -76,7 +90,7 @@ def test_a_split_hides_every_copy_and_draws_no_true_link(data, edge_type):
     assert edge_set(split.train, RETURNS) == edge_set(data, RETURNS)
     assert len(split.train[edge_type].w) == split.train[edge_type].num_edges
 
-    sources, linked = split.pairs[0], np.flatnonzero(split.train_degree())
+    sources, linked = split.pairs[0], linked_nodes(split.train, edge_type[2])
     for source, targets in zip(
         sources, split.draw_negatives(sources, 5, np.random.default_rng(0)), strict=True
     ):
@@ -137,3 +151,79 @@ def test_splitting_after_a_transform_saw_the_links_is_an_error(transform):
 def test_a_share_that_hides_nothing_is_refused():
     with pytest.raises(ValueError, match="both parts need some"):
         split_links(hetero({"user": 2, "item": 2}, {BUYS: [(0, 0), (1, 1)]}))
+
+
+def test_one_rule_for_both_ends_and_the_share_covered():
+    """User 3 and item 4 have no training edge. User 2 and item 3 have one of another relation."""
+    edges = {BUYS: [(0, 0), (1, 1), (1, 2)], RETURNS: [(2, 3)]}
+    hidden = torch.tensor([[0, 2, 0, 3, 1], [1, 0, 3, 0, 4]])
+    split = LinkSplit(hetero({"user": 4, "item": 5}, edges), BUYS, hidden)
+
+    def score(_, pairs):
+        assert pairs[0].max() < 3 and pairs[1].max() < 4
+        return (pairs.t()[:, None] == hidden.t()).all(2).any(1).float()
+
+    scores = link_prediction(score, split)
+    assert scores["coverage"].mean == pytest.approx(3 / 5) and scores["auc"].mean == 1
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("size", [100, 1400])
+def test_a_relation_that_contains_the_asked_one_is_not_its_reverse(symmetric, size):
+    knows, married = ("p", "knows", "p"), ("p", "married", "p")
+    pairs = torch.randint(500, (2000, 2))
+    data = hetero({"p": 500}, {knows: pairs.flip(1).tolist(), married: pairs[:size].tolist()})
+    data = ToUndirected()(data) if symmetric else data
+    for asked, other in ((married, knows), (knows, married)):
+        split = split_links(data, asked)
+        assert pairs_of(split) <= edge_set(data, asked)
+        assert edge_set(split.train, other) == edge_set(data, other)
+
+
+def test_a_directed_split_leaves_the_other_direction():
+    ring = [(i, (i + 1) % 40) for i in range(40)]
+    data = hetero({"user": 40}, {FOLLOWS: ring + [pair[::-1] for pair in ring[:30]]})
+    split = split_links(data, FOLLOWS, 0.2, directed=True)
+    assert len(pairs_of(split)) == 14
+    assert edge_set(split.train, FOLLOWS) == edge_set(data, FOLLOWS) - pairs_of(split)
+    with pytest.raises(ValueError, match="directed=True"):
+        LinkSplit(split.train, FOLLOWS, split.positive)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"neg_sampling_ratio": 2, "add_negative_train_samples": False, "disjoint_train_ratio": 0.3},
+        {"neg_sampling_ratio": 0},
+        {"split_labels": True},
+    ],
+)
+def test_random_link_split_is_taken_as_users_pass_it(options):
+    data = ToUndirected()(planted_graph(400, 200, 12, seed=0))
+    train, _, test = RandomLinkSplit(edge_types=BUYS, rev_edge_types=REV_BUYS, **options)(data)
+    pairs = test[BUYS].get("edge_label_index", test[BUYS].get("pos_edge_label_index"))
+    links = pairs[:, : int(0.2 * data[BUYS].num_edges)]
+    for given_as in ((test,), (test[BUYS],), (pairs, data), (links,), (links, data)):
+        assert torch.equal(LinkSplit(train, BUYS, *given_as).positive, links)
+    assert len(LinkSplit(train, BUYS, test).true_keys) == data[BUYS].num_edges
+    if pairs.size(1) > links.size(1):
+        with pytest.raises(ValueError, match="non-links.*test graph"):
+            LinkSplit(train, BUYS, pairs)
+
+
+def test_a_split_by_time_by_hand():
+    """(0, 0) is an old link with a late repeat. The times differ by less than float64 can tell."""
+    rows = [(0, 0), (0, 1), (1, 0), (1, 1), (2, 1), (0, 0)]
+    data = hetero({"user": 3, "item": 2}, {BUYS: rows})
+    data[BUYS].time = 2**60 + torch.tensor([0, 1, 3, 2, 3, 4])
+    data = ToUndirected()(data)
+    split = split_links(data, BUYS, 0.2, time_attr="time")
+    assert pairs_of(split) == {(1, 0), (2, 1)}
+    for name in (BUYS, REV_BUYS):
+        assert (split.train[name].time - 2**60).tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="no attribute 'when'"):
+        split_links(data, BUYS, 0.2, time_attr="when")
+    data[BUYS].time = torch.zeros(6)
+    with pytest.raises(ValueError, match="same 'time'"):
+        split_links(data, BUYS, 0.2, time_attr="time")
