@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 from torch_geometric.data import HeteroData
 
+from pyg_hetero_walks.graph import TypedGraph
+
 BUYS, RETURNS = ("user", "buys", "item"), ("user", "returns", "item")
 FOLLOWS, HAS = ("user", "follows", "user"), ("item", "has", "tag")
 
@@ -49,6 +51,26 @@ def graphs(draw):
     return hetero(counts, edges, weights)
 
 
+def shuffled(data, seed):
+    """A `Data` with its nodes in another order, and each node's new row."""
+    order = torch.randperm(data.num_nodes, generator=torch.Generator().manual_seed(seed))
+    out = data.clone()
+    out.edge_index = order.argsort()[data.edge_index]
+    for name in data.to_dict():
+        if name in ("node_type", "x", "serial", "truth") or name.startswith("walk"):
+            out[name] = data[name][order] if data[name].dim() else data[name]
+    return out, order.argsort().tolist()
+
+
+def steps(data, **options):
+    graph = data if isinstance(data, TypedGraph) else TypedGraph(data, **options)
+    source = np.arange(graph.schema.total_nodes).repeat(np.diff(graph.rowptr))
+    weight = graph.weight if len(graph.weight) else np.ones(graph.num_edges)
+    source, target = graph.schema.input_ids(source), graph.schema.input_ids(graph.col)
+    rows = zip(source, graph.relation, target, weight, strict=True)
+    return sorted((i, graph.schema.edge_types[r], j, w) for i, r, j, w in rows)
+
+
 def first_ids(data):
     counts = [store.num_nodes for store in data.node_stores]
     return dict(zip(data.node_types, np.cumsum([0, *counts]).tolist(), strict=False))
@@ -64,11 +86,10 @@ def adjacency(data, weighted=False, directed=False):
             pair = (first[source] + i, first[target] + j)
             if pair[0] != pair[1]:
                 own[pair] = own[pair] + weights[row] if weights else 1
-        is_symmetric = all(pair[::-1] in own for pair in own)
         back = (target, name if source == target else f"rev_{name}", source)
         for (i, j), weight in own.items():
             out[i][source, name, target][j] += weight
-            if not directed and not is_symmetric:
+            if not directed and not (source == target and (j, i) in own):
                 out[j][back][i] += weight
     if not weighted:
         for neighbours in (n for relations in out.values() for n in relations.values()):

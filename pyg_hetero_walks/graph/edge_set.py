@@ -60,7 +60,15 @@ class EdgeSet:
             self.transposed.keys, other.keys
         )
 
-    def plus(self, other: "EdgeSet") -> "EdgeSet":
+    def num_mirrored(self, other: "EdgeSet") -> int:
+        return int(np.isin(self.transposed.keys, other.keys, assume_unique=True).sum())
+
+    def sums(self) -> tuple[int, int, int]:
+        """Of the sources, the targets and their products: a mirror swaps the first two."""
+        source, target = edge_ends(self.keys)
+        return int(source.sum()), int(target.sum()), int(source @ target)
+
+    def _plus(self, other: "EdgeSet") -> "EdgeSet":
         """All edges of both, which are either both weighted or both not. Weights add up."""
         weight = None
         if self.weight is not None and other.weight is not None:
@@ -72,16 +80,18 @@ class EdgeSet:
         if np.array_equal(self.keys, other.keys):
             return other if self.weight is None else self
         if self.weight is None and other.weight is None:
-            return self.plus(other)
+            return self._plus(other)
         first, second = (other, self) if self.weight is None else (self, other)
         extra = ~np.isin(second.keys, first.keys, assume_unique=True)
-        return first.plus(EdgeSet(second.keys[extra], second.weight_or_ones()[extra]))
+        return first._plus(EdgeSet(second.keys[extra], second.weight_or_ones()[extra]))
 
     def weight_or_ones(self) -> np.ndarray:
         return np.ones(len(self.keys)) if self.weight is None else self.weight
 
-    def without_zero_weights(self) -> "EdgeSet":
+    def split_off_zeros(self) -> tuple["EdgeSet", "EdgeSet | None"]:
+        """The edges of positive weight, and the others if there are any."""
         if self.weight is None or self.weight.all():
-            return self
+            return self, None
         keep = self.weight > 0
-        return EdgeSet(self.keys[keep], self.weight[keep])
+        positive = EdgeSet(self.keys[keep], self.weight[keep])
+        return positive, EdgeSet(self.keys[~keep], self.weight[~keep])

@@ -9,6 +9,8 @@ from .schema import EdgeType
 
 ReverseEdgeTypes = Mapping[EdgeType, EdgeType | None] | None
 
+DEFAULT_WEIGHT_ATTR = "edge_weight"
+
 
 class Reading(TypedDict, total=False):
     """The fields of `GraphOptions`, for annotating `**reading`."""
@@ -23,13 +25,15 @@ class GraphOptions:
     """How a graph is read. Every sampler, transform and model takes these as keywords.
 
     Args:
-        weight_attr: The edge attribute that holds weights. Edge types without it weigh 1.
-        directed: Walk edges only from source to target.
+        weight_attr: The edge attribute that holds weights. Edge types without it weigh 1,
+            and with None all do.
+        directed: Samplers and transforms walk edges only from source to target. Models walk
+            both ways, and tell the two directions apart.
         rev_edge_types: Overrides which stored edge type reverses which; None as a value says
             that none does. Other edge types are paired by comparing their edges.
     """
 
-    weight_attr: str | None = None
+    weight_attr: str | None = DEFAULT_WEIGHT_ATTR
     directed: bool = False
     rev_edge_types: ReverseEdgeTypes = None
 

@@ -1,9 +1,9 @@
 """A graph's types and sizes, and the translation of users' names and ids into ours."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -11,6 +11,11 @@ from torch import Tensor
 
 EdgeType = tuple[str, str, str]
 NodeIndex = Tensor | np.ndarray | Sequence[int] | int | None
+Table = TypeVar("Table", Tensor, np.ndarray)
+
+DATA_NODE_TYPE = "node"
+DATA_EDGE_TYPE = (DATA_NODE_TYPE, "to", DATA_NODE_TYPE)
+MAX_TYPES = 16_000
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Schema:
         edge_types: The data's own in its order, then the reverses that it does not store.
         reverse: Per edge type, the one that walks it backwards; -1 in a directed graph.
         same_as: Per edge type, the one that holds its edges: itself, unless it repeats another.
+        input_rows: For a `Data` with `node_type`, each node's row in it. Users name its nodes by
+            those rows, or by a type and their place among that type's rows.
     """
 
     node_types: tuple[str, ...]
@@ -30,6 +37,7 @@ class Schema:
     edge_types: tuple[EdgeType, ...]
     reverse: tuple[int, ...]
     same_as: tuple[int, ...]
+    input_rows: Tensor | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -53,14 +61,54 @@ class Schema:
         reverse = np.array(self.reverse, np.int64)[own]
         return np.where(reverse < 0, own, np.minimum(own, reverse))
 
+    @cached_property
+    def _position(self) -> dict[Any, int]:
+        groups = (self.node_types, self.edge_types)
+        return {name: i for names in groups for i, name in enumerate(names)}
+
+    @cached_property
+    def _permutations(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each node's row and each row's node, unless they are the same. Both keep -1."""
+        if self.input_rows is None:
+            return None
+        rows = self.input_rows.cpu().numpy()
+        if (rows[1:] > rows[:-1]).all():
+            return None
+        nodes = np.full(len(rows) + 1, -1)
+        nodes[rows] = np.arange(len(rows))
+        return np.append(rows, -1), nodes
+
+    def input_ids(self, nodes: Table) -> Table:
+        """The ids by which the user knows `nodes`: the inverse of `global_ids(None, ...)`."""
+        return nodes if self._permutations is None else _take(self._permutations[0], nodes)
+
+    def in_input_order(self, table: Table) -> Table:
+        """A table with a row per node, put in the order of the user's rows."""
+        return table if self._permutations is None else _take(table, self._permutations[1][:-1])
+
+    def in_own_order(self, table: Table) -> Table:
+        """The inverse of `in_input_order`."""
+        return table if self._permutations is None else _take(table, self._permutations[0][:-1])
+
+    def split_by_type(self, table: Table) -> dict[str, Table]:
+        """Views of a table with a row per node, in our order."""
+        return {name: table[self.node_range(name)] for name in self.node_types}
+
+    def means_all_nodes(self, node_type: str | None) -> bool:
+        """True for None, and for "node" in a `Data` none of whose types has that name."""
+        is_alias = node_type == DATA_NODE_TYPE and node_type not in self._position
+        return node_type is None or (is_alias and self.input_rows is not None)
+
     def node_type_id(self, node_type: str | None) -> int:
-        if node_type is None and len(self.node_types) == 1:
+        if self.means_all_nodes(node_type) and len(self.node_types) == 1:
             return 0
-        if node_type not in self.node_types:
+        if not isinstance(node_type, str) or node_type not in self._position:
             raise ValueError(f"Unknown node type {node_type!r}. Use one of {list(self.node_types)}")
-        return self.node_types.index(node_type)
+        return self._position[node_type]
 
     def edge_type_id(self, edge_type: Any) -> int:
+        if isinstance(edge_type, tuple) and edge_type in self._position:
+            return self.same_as[self._position[edge_type]]
         return self.same_as[find_edge_type(edge_type, self.edge_types)]
 
     def node_range(self, node_type: str | None) -> slice:
@@ -73,11 +121,17 @@ class Schema:
 
     def global_ids(self, node_type: str | None, index: NodeIndex) -> np.ndarray:
         """Checks ids or a mask within a type, or within all nodes if `node_type` is None."""
-        span = slice(0, self.total_nodes) if node_type is None else self.node_range(node_type)
+        if self.means_all_nodes(node_type):
+            rows = self._checked_ids(index, self.total_nodes, "the graph")
+            return rows if self._permutations is None else self._permutations[1][rows]
+        span = self.node_range(node_type)
+        owner = f"node type {node_type!r}"
+        return self._checked_ids(index, span.stop - span.start, owner) + span.start
+
+    @staticmethod
+    def _checked_ids(index: NodeIndex, size: int, owner: str) -> np.ndarray:
         if index is None:
-            return np.arange(span.start, span.stop)
-        owner = "the graph" if node_type is None else f"node type {node_type!r}"
-        size = span.stop - span.start
+            return np.arange(size)
         ids = np.atleast_1d(index.detach().cpu() if isinstance(index, Tensor) else index)
         if ids.ndim != 1:
             raise ValueError(f"'index' must have one dimension, but has shape {list(ids.shape)}")
@@ -91,7 +145,7 @@ class Schema:
             raise ValueError(
                 f"'index' holds {bad}, but {owner} has {size} nodes. Use ids from 0 to {size - 1}"
             )
-        return ids.astype(np.int64) + span.start
+        return ids.astype(np.int64)
 
     def global_pairs(self, edge_type: Any, pairs: Tensor, name: str) -> tuple[int, np.ndarray]:
         """The edge type's id, and its checked [2, n] `pairs` in graph-wide ids."""
@@ -123,6 +177,13 @@ class Schema:
         return node_type, nodes - offsets[node_type.clamp(min=0)]
 
 
+def _take(table: Any, rows: Any) -> Any:
+    """`table[rows]`, as a tensor on the same device if either is one."""
+    if isinstance(rows, Tensor):
+        table = torch.as_tensor(table, device=rows.device)
+    return table[torch.as_tensor(rows, device=table.device) if isinstance(table, Tensor) else rows]
+
+
 def first_out_of_range(ids: np.ndarray, size: int) -> int | None:
     if ids.size == 0 or (ids.min() >= 0 and ids.max() < size):
         return None
@@ -130,7 +191,7 @@ def first_out_of_range(ids: np.ndarray, size: int) -> int | None:
 
 
 def checked_pairs(
-    name: str, edge_type: EdgeType, edge_index: Any, num_nodes: dict[str, int]
+    name: str, edge_type: EdgeType, edge_index: Any, num_nodes: Mapping[str, int]
 ) -> np.ndarray:
     """[2, edges] int64 ids that lie within their types."""
     if not isinstance(edge_index, Tensor):

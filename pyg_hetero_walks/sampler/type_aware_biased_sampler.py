@@ -16,7 +16,7 @@ from .walk_sampler import WalkSampler
 
 
 class Samples(NamedTuple):
-    """Pairs of nodes, each shaped [2, pairs], with ids as in `data.to_homogeneous()`."""
+    """Pairs of nodes, each shaped [2, pairs], with ids as in `Walks.node`."""
 
     pos: Tensor
     neg: Tensor
@@ -206,10 +206,12 @@ class TypeAwareBiasedSampler:
     def _by_name(
         self, pairs: Pairs, walks: WalkBatch, names: tuple[Any, ...]
     ) -> dict[Any, Samples]:
+        node = self.graph.schema.input_ids(walks.node)
+
         def select(rows: slice, sign: int) -> Tensor:
             row, column = np.nonzero(pairs.sign[rows] == sign)
             ends = np.stack([pairs.anchor[rows][row], pairs.other[rows][row, column]])
-            return torch.from_numpy(walks.node[ends]).to(self.graph.device)
+            return torch.from_numpy(node[ends]).to(self.graph.device)
 
         spans = map(slice, pairs.ptr[:-1], pairs.ptr[1:])
         return {

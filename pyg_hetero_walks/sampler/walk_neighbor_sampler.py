@@ -18,8 +18,11 @@ from torch_geometric.sampler import (
 from torch_geometric.sampler.neighbor_sampler import edge_sample
 
 from ..graph import EdgeType
+from ..graph.data_types import without_types
 from ..graph.edge_set import edge_keys
+from ..graph.options import DEFAULT_WEIGHT_ATTR
 from ..graph.read import DATA_EDGE_TYPE, DATA_NODE_TYPE, StoredEdges, read_edges, read_num_nodes
+from ..kernels.threads import own_threads
 from .transitions import Bias
 from .walk_sampler import WalkSampler
 
@@ -61,9 +64,10 @@ class WalkNeighborSampler(BaseSampler):
         walks_per_node: int = 32,
         *,
         bias: Bias = "balanced",
-        weight_attr: str | None = None,
+        weight_attr: str | None = DEFAULT_WEIGHT_ATTR,
         seed: int | None = None,
     ) -> None:
+        data = without_types(data)
         self.num_nodes = read_num_nodes(data)
         self.is_hetero = isinstance(data, HeteroData)
         stored = read_edges(data, self.num_nodes, weight_attr)
@@ -75,7 +79,7 @@ class WalkNeighborSampler(BaseSampler):
                 np.stack([edges.target, edges.source])
             )
             if edges.weight is not None:
-                backwards[edge_type[::-1]].weight = torch.from_numpy(edges.weight)
+                backwards[edge_type[::-1]].edge_weight = torch.from_numpy(edges.weight)
         if isinstance(bias, Mapping):
             bias = {k[::-1] if isinstance(k, tuple) else k: weight for k, weight in bias.items()}
         self.walker = WalkSampler(
@@ -83,7 +87,6 @@ class WalkNeighborSampler(BaseSampler):
             walk_length,
             walks_per_node,
             bias=bias,
-            weight_attr=None if weight_attr is None else "weight",
             directed=True,
             seed=seed,
         )
@@ -95,6 +98,7 @@ class WalkNeighborSampler(BaseSampler):
         out.metadata = (index.input_id, index.time)
         return out
 
+    @own_threads()
     def sample_from_edges(
         self, index: EdgeSamplerInput, neg_sampling: NegativeSampling | None = None
     ) -> Any:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..checks import check_fits_in_memory, check_int
 from ..graph import EdgeType, GraphInput, NodeIndex, Reading, Schema, as_typed_graph
+from ..kernels.threads import own_threads
 from .keys import KeySequence
 from .transitions import Bias, free_steps, metapath_transitions, resolve_metapath
 
@@ -20,22 +21,24 @@ class Walks:
     """Walks, one per row, with -1 after a dead end. A start's walks are in consecutive rows.
 
     Attributes:
-        node: [walks, walk_length + 1] Ids as in `data.to_homogeneous()`.
+        node: [walks, walk_length + 1] Ids as in `data.to_homogeneous()`, or a `Data`'s rows.
         node_types: The names that `node_type` points into.
         edge_types: The names that `edge_type` points into: the data's own, then the reverses
             that it does not store, named as `ToUndirected` would.
     """
 
     def __init__(self, node: Tensor, schema: Schema, recorded_edge_type: Tensor | None) -> None:
-        self.node = node
+        self.node = schema.input_ids(node)
+        self._own_node = node
         self.node_types = list(schema.node_types)
         self.edge_types = list(schema.edge_types)
         self._schema = schema
         self._recorded_edge_type = recorded_edge_type
 
     @cached_property
+    @own_threads()
     def _split(self) -> tuple[Tensor, Tensor]:
-        return self._schema.split_ids(self.node)
+        return self._schema.split_ids(self._own_node)
 
     @property
     def node_type(self) -> Tensor:
@@ -48,6 +51,7 @@ class Walks:
         return self._split[1]
 
     @cached_property
+    @own_threads()
     def edge_type(self) -> Tensor:
         """[walks, walk_length] The relation of each step, as positions in `edge_types`."""
         if self._recorded_edge_type is not None:
@@ -115,14 +119,19 @@ class WalkSampler:
 
     def starts(self, node_type: str | None, index: NodeIndex) -> np.ndarray:
         """The checked, graph-wide ids of the start nodes that `sample` would use."""
-        if self._start_type is not None and node_type not in (None, self._start_type):
+        schema = self.graph.schema
+        if self._start_type is None:
+            return schema.global_ids(node_type, index)
+        if schema.means_all_nodes(node_type) and (index is None or schema.input_rows is None):
+            node_type = self._start_type
+        starts = schema.global_ids(node_type, index)
+        types = np.flatnonzero(np.bincount(schema.type_of(starts)))
+        if wrong := {schema.node_types[i] for i in types} - {self._start_type}:
             raise ValueError(
                 f"The metapath starts at {self._start_type!r}, so walks cannot start at "
-                f"{node_type!r}"
+                f"{min(wrong)!r}"
             )
-        return self.graph.schema.global_ids(
-            self._start_type if node_type is None else node_type, index
-        )
+        return starts
 
     def check_fits(self, num_starts: int, bytes_per_position: int) -> None:
         num_walks = num_starts * self.walks_per_node
@@ -132,6 +141,7 @@ class WalkSampler:
             "Sample fewer nodes at a time with 'index', or lower 'walks_per_node'",
         )
 
+    @own_threads()
     def sample(self, node_type: str | None = None, index: NodeIndex = None) -> Walks:
         """Walks from the nodes `index` (default: all) of `node_type` (default: every type)."""
         starts = self.starts(node_type, index)

@@ -3,7 +3,6 @@
 from typing import Unpack
 
 import numpy as np
-import torch
 from torch_geometric.data.datapipes import functional_transform
 
 from ..checks import check_flag, check_int, check_seed, optional_int
@@ -82,7 +81,5 @@ class AddAnonymousWalkPE(WalkTransform):
             np.empty(shape, np.float32), sampler.stream(np.arange(shape[0]), project, key)
         )
         encoding[sampler.walker.steps.isolated()] = 0
-        store_by_type(
-            data, graph.schema, self.attr_name, torch.from_numpy(encoding).to(graph.device)
-        )
+        store_by_type(data, graph, self.attr_name, encoding)
         return data

@@ -56,5 +56,6 @@ class AddAnonymousWalks(WalkTransform):
             seed=self._keys.next(),
         )
         walks = sampler.sample_patterns() if self.lexicon is None else sampler.sample_tokens()
-        store_by_type(data, sampler.graph.schema, self.attr_name, walks)
+        graph = sampler.graph
+        store_by_type(data, graph, self.attr_name, graph.schema.in_own_order(walks.cpu().numpy()))
         return data

@@ -5,19 +5,21 @@ from typing import NamedTuple, Unpack
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric.data import Data
 from torch_geometric.data.datapipes import functional_transform
 
 from ..checks import check_int
-from ..graph import EdgeType, Reading, Schema
-from ..graph.read import edge_stores, node_stores, read_num_nodes
+from ..graph import EdgeType, Reading
+from ..graph.data_types import has_types, without_type_names
+from ..graph.read import edge_stores, read_edges, read_node_attr, read_node_schema
 from ..graph.reverse import reversed_name
 from ..kernels.patterns import look_up
-from ..kernels.threads import run_split
+from ..kernels.threads import own_threads, run_split
 from ..sampler import WalkSampler
 from ..sampler.keys import KeySequence, derive_key
-from ..sampler.lexicon import type_codes
+from ..sampler.lexicon import type_code, type_codes
 from ..sampler.transitions import Bias, check_bias
-from .base import Graph, WalkTransform, check_attr_name
+from .base import Graph, WalkTransform, check_attr_name, store_by_type
 
 # Keys lie far above any id, so using one as an index fails instead of picking a wrong node.
 _NO_NODE = 2**61
@@ -56,7 +58,12 @@ class AddTypeAwareWalks(WalkTransform):
         self.seed, self._keys = seed, KeySequence(seed)
 
     def forward(self, data: Graph) -> Graph:
-        graph = self.read(data, 20 * self.walks_per_node * (self.walk_length + 1))
+        # A Batch drops a `Data`'s type names, so they go by number unless an argument uses one.
+        names_types = isinstance(self.bias, dict) or self.reading["rev_edge_types"]
+        graph = self.read(
+            data if names_types else without_type_names(data),
+            20 * self.walks_per_node * (self.walk_length + 1),
+        )
         schema, key = graph.schema, self._keys.next()
         sampler = WalkSampler(graph, self.walk_length, self.walks_per_node, bias=self.bias)
         first_key = _NO_NODE + 1 + (derive_key(key, graph.checksum()) >> 2)
@@ -65,18 +72,14 @@ class AddTypeAwareWalks(WalkTransform):
         node_codes = np.roll(type_codes(schema.node_types), 1).repeat([1, *schema.num_nodes])
         edge_codes = np.roll(type_codes(schema.edge_types), 1)
 
-        stores = node_stores(data)
-        for name in schema.node_types:
-            starts = sampler.starts(name, None)
-            node, relation = sampler.transitions.walk(
-                starts, self.walks_per_node, key, streams=starts, relations=True
-            )
-            shape = (len(starts), self.walks_per_node, self.walk_length + 1)
-            types = _looked_up(node_codes, node, np.empty(shape, np.int32))
-            relations = _looked_up(edge_codes, relation, np.empty(shape, np.int32))
-            keys = _looked_up(node_keys, node, node.reshape(shape))
-            for suffix, values in (("", keys), ("_type", types), ("_relation", relations)):
-                stores[name][self.attr_name + suffix] = torch.from_numpy(values).to(graph.device)
+        starts = np.arange(schema.total_nodes)
+        node, relation = sampler.transitions.walk(starts, self.walks_per_node, key, relations=True)
+        shape = (len(starts), self.walks_per_node, self.walk_length + 1)
+        types = _looked_up(node_codes, node, np.empty(shape, np.int32))
+        relations = _looked_up(edge_codes, relation, np.empty(shape, np.int32))
+        keys = _looked_up(node_keys, node, node.reshape(shape))
+        for suffix, values in (("", keys), ("_type", types), ("_relation", relations)):
+            store_by_type(data, graph, self.attr_name + suffix, values)
         return data
 
 
@@ -106,23 +109,36 @@ class ResolvedWalks(NamedTuple):
     edge_types: list[EdgeType]
 
 
+@own_threads()
 def resolve_walks(
     data: Graph, node_type: str | None = None, attr_name: str = "walk"
 ) -> ResolvedWalks:
     """The walks of `AddTypeAwareWalks` in the ids of `data`, which may since have been batched,
     cut with `subgraph()`, or sampled by a loader."""
-    num_nodes, stores = read_num_nodes(data), node_stores(data)
-    schema = Schema(tuple(num_nodes), tuple(num_nodes.values()), (), (), ())
-    own = stores[schema.node_types[schema.node_type_id(node_type)]]
-    if any(attr_name not in store for store in stores.values()):
+    schema = read_node_schema(data)
+    if len(read_node_attr(data, attr_name)) < len(schema.node_types):
         raise ValueError(f"Not every node type has {attr_name!r}. Apply AddTypeAwareWalks first")
+    if isinstance(data, Data) and not _has_own_type_codes(data, attr_name):
+        data = without_type_names(data)
+        if not _has_own_type_codes(data, attr_name):
+            raise ValueError(
+                "This `Data` has lost the types, or their names, that its walks were added with. "
+                "Call to_homogeneous() before AddTypeAwareWalks, or after batching"
+            )
+        schema = read_node_schema(data)
+    is_whole_data = isinstance(data, Data) and schema.means_all_nodes(node_type)
+    own_type = None if is_whole_data else schema.node_types[schema.node_type_id(node_type)]
+
+    def own(suffix: str) -> Tensor:
+        name = attr_name + suffix
+        return data[name] if own_type is None else read_node_attr(data, name)[own_type]
 
     def joined(name: str, default: Tensor) -> Tensor:
-        has_all = all(name in store for store in stores.values())
-        return torch.cat([store[name] for store in stores.values()]) if has_all else default
+        parts = read_node_attr(data, name)
+        return torch.cat(list(parts.values())) if len(parts) == len(schema.node_types) else default
 
     # A walk's first key is its own node's. `batch` tells copies of one graph apart.
-    keys = torch.cat([store[attr_name][:, 0, 0] for store in stores.values()])
+    keys = torch.cat([walks[:, 0, 0] for walks in read_node_attr(data, attr_name).values()])
     graph_of = joined("batch", torch.zeros_like(keys))
     distinct, rank = keys.unique(return_inverse=True)
     identity = graph_of * len(distinct) + rank
@@ -131,24 +147,30 @@ def resolve_walks(
     if not torch.equal(origin[first], origin):
         raise ValueError("The data holds copies of one graph but no `batch` to tell them apart")
 
-    visited = _positions(distinct, own[attr_name])
-    start_graph = graph_of[schema.node_range(node_type)].view(-1, 1, 1)
+    visited = _positions(distinct, own(""))
+    starts = torch.from_numpy(schema.global_ids(own_type, None)).to(keys.device)
+    start_graph = graph_of[starts].view(-1, 1, 1)
     node = _positions(identity, (start_graph * len(distinct) + visited).where(visited >= 0, -1))
 
-    stored = list(edge_stores(data))
+    stored = read_edges(data, dict(schema.named_counts)) if has_types(data) else edge_stores(data)
     edge_types = list(dict.fromkeys([*stored, *map(reversed_name, stored)]))
     node_codes, edge_codes = (
         torch.from_numpy(type_codes(names)[:-1]).to(keys.device)
         for names in (schema.node_types, edge_types)
     )
     return ResolvedWalks(
-        node,
+        schema.input_ids(node),
         schema.split_ids(node)[1],
-        _positions(node_codes, own[f"{attr_name}_type"]),
-        _positions(edge_codes, own[f"{attr_name}_relation"]),
+        _positions(node_codes, own("_type")),
+        _positions(edge_codes, own("_relation")),
         list(schema.node_types),
         edge_types,
     )
+
+
+def _has_own_type_codes(data: Data, attr_name: str) -> bool:
+    by_type = read_node_attr(data, f"{attr_name}_type")
+    return all((types[:, 0, 0] == type_code(name)).all() for name, types in by_type.items())
 
 
 def _positions(values: Tensor, wanted: Tensor) -> Tensor:

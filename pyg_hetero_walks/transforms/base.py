@@ -3,20 +3,28 @@
 import inspect
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import BaseTransform
 
 from ..checks import check_fits_in_memory
-from ..graph import GraphOptions, Reading, Schema, TypedGraph
-from ..graph.read import node_stores, read_num_nodes
+from ..graph import GraphOptions, Reading, TypedGraph
+from ..graph.marks import mark_made_from_links
+from ..graph.read import node_stores, read_node_schema, read_num_nodes
+from ..graph.schema import DATA_NODE_TYPE
+from ..kernels.threads import own_threads
 
 Graph: TypeAlias = Data | HeteroData
 
 
 class Transform(BaseTransform):
     """Keeps each argument under its own name. A dataset tells `pre_transform`s apart by repr."""
+
+    @own_threads()
+    def __call__(self, data: Any) -> Any:
+        return super().__call__(data)
 
     def arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
@@ -62,21 +70,34 @@ def check_attr_name(name: Any, allow_none: bool = False) -> Any:
     return name
 
 
-def store_by_type(data: Graph, schema: Schema, name: str | None, values: Tensor) -> None:
-    """`values` has a row per node, in `to_homogeneous()` order."""
-    parts = values.split(list(schema.num_nodes)) if schema.num_nodes else ()
-    # A view would make `torch.save` of one type's attribute write every type's.
-    store(data, name, {t: part.clone() for t, part in zip(schema.node_types, parts, strict=True)})
+def store_by_type(data: Graph, graph: TypedGraph, name: str | None, table: np.ndarray) -> None:
+    """`table` has a row per node, in the order of `graph`."""
+    schema = graph.schema
+    parts = (
+        {DATA_NODE_TYPE: schema.in_input_order(table)}
+        if isinstance(data, Data)
+        else schema.split_by_type(table)
+    )
+    # Slices of an array get a storage each, so `torch.save` of one type's writes no other's.
+    store(data, name, {t: torch.from_numpy(part).to(graph.device) for t, part in parts.items()})
 
 
 def store(data: Graph, name: str | None, values: dict[str, Tensor]) -> None:
-    """Sets the attribute `name` on each type or, if it is None, appends to `x`."""
+    """Sets the attribute `name` on each type or, if it is None, appends to `x`.
+
+    For a `Data`, `values` has an entry for each of its types, or one for all rows under "node".
+    """
+    if isinstance(data, Data) and set(values) != {DATA_NODE_TYPE}:
+        schema = read_node_schema(data)
+        joined = torch.cat([values[node_type] for node_type in schema.node_types])
+        values = {DATA_NODE_TYPE: schema.in_input_order(joined)}
     for node_type, node_store in node_stores(data).items():
         value = values[node_type]
         if name is not None:
             node_store[name] = value
         else:
             node_store["x"] = _appended(node_store["x"], value) if "x" in node_store else value
+    mark_made_from_links(data, name or "x")
 
 
 def _appended(x: Tensor, value: Tensor) -> Tensor:

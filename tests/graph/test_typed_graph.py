@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -8,15 +7,17 @@ from torch_geometric.transforms import ToSparseTensor, ToUndirected
 
 from pyg_hetero_walks.graph import TypedGraph
 from pyg_hetero_walks.sampler import WalkSampler
-from tests.helpers import BUYS, FOLLOWS, RETURNS, adjacency, assert_same_graph, graphs, hetero, shop
-
-
-def steps(data, **options):
-    graph = TypedGraph(data, **options)
-    source = np.arange(graph.schema.total_nodes).repeat(np.diff(graph.rowptr))
-    weight = graph.weight if len(graph.weight) else np.ones(graph.num_edges)
-    rows = zip(source, graph.relation, graph.col, weight, strict=True)
-    return sorted((i, graph.schema.edge_types[r], j, w) for i, r, j, w in rows)
+from tests.helpers import (
+    BUYS,
+    FOLLOWS,
+    RETURNS,
+    adjacency,
+    assert_same_graph,
+    graphs,
+    hetero,
+    shop,
+    steps,
+)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -37,7 +38,10 @@ def test_to_undirected_changes_nothing_even_twice(data):
 
 
 def test_weights_are_not_doubled_by_stored_reverses():
-    assert steps(shop(), weight_attr="w") == steps(ToUndirected()(shop()), weight_attr="w")
+    data = shop()
+    data[FOLLOWS].w[1] = 1
+    stored = ToUndirected(reduce="max")(data)
+    assert steps(data, weight_attr="w") == steps(stored, weight_attr="w")
 
 
 def test_a_reverse_is_known_by_its_edges_not_its_name():

@@ -6,7 +6,7 @@ from torch_geometric.loader import NodeLoader
 
 from pyg_hetero_walks.sampler import WalkNeighborSampler, WalkSampler
 from pyg_hetero_walks.transforms import AddTypeAwareWalks, resolve_walks
-from tests.helpers import graphs, shop
+from tests.helpers import graphs, shop, shuffled
 
 
 def with_walks(data, first_serial=0):
@@ -62,6 +62,29 @@ def test_types_and_relations():
         for w in (walks, expected)
     ]
     assert names[0] == names[1]
+
+
+def test_walks_added_before_to_homogeneous():
+    stored = with_walks(shop())
+    typed, _ = shuffled(stored.to_homogeneous(), 0)
+    walks, expected = resolve_walks(typed), resolve_walks(stored, "item")
+    assert torch.equal(typed.serial[walks.node].where(walks.node >= 0, -1), typed.truth)
+    assert walks.edge_types == expected.edge_types
+    items = (typed.node_type == 1).nonzero().flatten()
+    items = items[typed.serial[items].argsort()]
+    assert torch.equal(walks.node_type[items], expected.node_type)
+    assert torch.equal(walks.edge_type[items], expected.edge_type)
+    with pytest.raises(ValueError, match="lost the types"):
+        resolve_walks(Batch.from_data_list([typed]))
+
+
+def test_walks_added_to_a_data_with_types():
+    typed = AddTypeAwareWalks(3, 2)(shuffled(shop().to_homogeneous(), 0)[0])
+    for data in (typed, Batch.from_data_list([typed, typed])):
+        walks = resolve_walks(data)
+        assert torch.equal(walks.node[:, 0, 0], torch.arange(data.num_nodes))
+        assert torch.equal(walks.node_type, data.node_type[walks.node].where(walks.node >= 0, -1))
+        assert torch.equal(walks.edge_type[..., 1:] >= 0, walks.node[..., 1:] >= 0)
 
 
 def test_stored_keys_cannot_be_mistaken_for_ids():

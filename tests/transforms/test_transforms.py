@@ -1,5 +1,6 @@
 """What every transform promises."""
 
+import contextlib
 import inspect
 import subprocess
 import sys
@@ -8,14 +9,14 @@ from functools import partial
 import pytest
 import torch
 from torch.utils.data.datapipes.iter import IterableWrapper
-from torch_geometric.data import Data
-from torch_geometric.loader import DataLoader
+from torch_geometric.data import Batch, Data
+from torch_geometric.loader import DataLoader, NodeLoader
 from torch_geometric.transforms import Compose, ToUndirected
 
 from pyg_hetero_walks.datasets import erdos_renyi_graph
-from pyg_hetero_walks.graph import GraphOptions
+from pyg_hetero_walks.graph import GraphOptions, made_from_links
 from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL
-from pyg_hetero_walks.sampler import AnonymousWalkSampler
+from pyg_hetero_walks.sampler import AnonymousWalkSampler, WalkNeighborSampler, type_code
 from pyg_hetero_walks.transforms import (
     AddAnonymousWalkPE,
     AddAnonymousWalks,
@@ -23,7 +24,7 @@ from pyg_hetero_walks.transforms import (
     AddTypeAwareWalks,
     PerturbEdges,
 )
-from tests.helpers import BUYS, HAS, assert_same_graph, hetero, shop
+from tests.helpers import BUYS, HAS, assert_same_graph, hetero, shop, shuffled
 from tests.nn.models import fitted
 
 TRANSFORMS = {
@@ -201,3 +202,55 @@ def test_add_embeddings_fits_or_applies_a_model():
 def test_bad_arguments_raise_at_construction(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("make", WALK_TRANSFORMS)
+@pytest.mark.parametrize("typed", [False, True])
+def test_the_mark_of_made_from_links_survives(make, typed, tmp_path):
+    data = shop().to_homogeneous() if typed else shop()
+    out = make(attr_name="z")(data)
+    torch.save(out.to_dict(), tmp_path / "data.pt")
+    loaded = type(out).from_dict(torch.load(tmp_path / "data.pt", weights_only=True))
+    batch = Batch.from_data_list([out, out])
+    seeds = None if typed else "user"
+    sampled = next(iter(NodeLoader(batch, WalkNeighborSampler(batch), seeds, batch_size=2)))
+    converted = out.to_heterogeneous() if typed else out.to_homogeneous()
+    for graph in (out.clone(), loaded, batch, batch[1], sampled, converted):
+        assert "z" in made_from_links(graph)
+    for store in out.node_stores:
+        del store.z
+    assert "z" not in made_from_links(out) and not made_from_links(data)
+
+
+def test_appending_to_x_is_marked():
+    assert list(made_from_links(AddAnonymousWalkPE(attr_name=None)(shop()))) == ["x"]
+
+
+def test_rows_of_a_data_with_types_stay_in_input_order():
+    typed, row = shuffled(shop().to_homogeneous(), 0)
+    patterns = AddAnonymousWalks(2, 1)(typed).anonymous_walk
+    codes = torch.tensor([type_code(name) for name in shop().node_types])
+    assert torch.equal(patterns[:, 0, 1, 0], codes[typed.node_type].int())
+    encode = AddAnonymousWalkPE(walk_length=2, walks_per_node=4096)
+    expected = encode(shop()).to_homogeneous().anonymous_walk_pe
+    torch.testing.assert_close(encode(typed).anonymous_walk_pe[row], expected, atol=0.05, rtol=0)
+
+
+@contextlib.contextmanager
+def default_float64():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("make", [*WALK_TRANSFORMS, TRANSFORMS["perturb_edges"]])
+@pytest.mark.parametrize(
+    "mode", [default_float64, torch.inference_mode, partial(torch.autocast, "cpu")]
+)
+def test_torch_modes_change_nothing(make, mode):
+    data = shop()
+    with mode():
+        out = make(seed=0)(data)
+    assert_same_graph(out, make(seed=0)(data))
