@@ -14,7 +14,7 @@ from pyg_hetero_walks.graph import EdgeType, TypedGraph
 from pyg_hetero_walks.nn import CHAWE, HAN, HAWE, HGT, RFRL
 from pyg_hetero_walks.nn.base import split_by_type
 from pyg_hetero_walks.nn.ops import sparse_matmul
-from pyg_hetero_walks.nn.smoothing import step_matrix
+from pyg_hetero_walks.nn.spectral.readout import step_matrix
 from pyg_hetero_walks.sampler.transitions import free_steps
 
 from . import gensim_peers, pyg_peers
@@ -102,7 +102,7 @@ def typed_degrees(task: Task) -> Fitted:
             graph = TypedGraph(task.data)
             step = step_matrix(free_steps(graph))
             types = torch.from_numpy(graph.schema.type_of(np.arange(graph.schema.total_nodes)))
-            adjacency = step._replace(value=torch.ones_like(step.value))
+            adjacency = step.sign()
             hops = [sparse_matmul(adjacency, torch.nn.functional.one_hot(types).float()).log1p()]
             for _ in range(2):
                 hops.append(sparse_matmul(step, hops[-1]))

@@ -95,6 +95,7 @@ def _labelled(
 def _random_splits(
     classes: np.ndarray, train_share: float, repeats: int, seed: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    # scikit-learn's stratified split refuses a class of one node, and fewer nodes than classes.
     check_float("train_share", train_share, 1, positive=True)
     rng = np.random.default_rng(check_int("seed", seed, 0))
     num_train = round(train_share * len(classes))

@@ -11,7 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -65,6 +65,17 @@ def own_threads(count: int | None = None) -> Iterator[None]:
     finally:
         _limit_torch(torch_count, mkl_count)
         _allowance.count = outer
+
+
+@contextmanager
+def own_torch() -> Iterator[None]:
+    """As `own_threads`, and outside the caller's inference mode and autocast."""
+    grad_mode = torch.is_grad_enabled()
+    with own_threads(), torch.inference_mode(False), ExitStack() as stack:
+        stack.enter_context(torch.set_grad_enabled(grad_mode))
+        for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(device, enabled=False))
+        yield
 
 
 def new_pool(size: int, threads_each: int = 1) -> ThreadPoolExecutor:

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+from inspect import signature
 
 import pytest
 import torch
@@ -12,8 +13,9 @@ from torch_geometric.data import Data
 
 from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.nn import HAWE, RFRL
+from pyg_hetero_walks.nn.ops import stored_gradient
 from tests.helpers import BUYS, assert_same_graph, graphs, hetero, shop
-from tests.nn.models import assert_same_vectors, every_model, fitted
+from tests.nn.models import assert_same_vectors, every_model, every_trained_model, fitted
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +26,7 @@ def data():
 @every_model
 def test_forward(make, capsys):
     data = shop()
-    model = make(data).fit(2)
+    model = make(data).fit()
     assert "100%" in capsys.readouterr().err
     assert_same_graph(data, shop())
     assert model("item").shape == (4, 16)
@@ -57,7 +59,7 @@ def test_one_edge_awkward_names_and_plain_data(make):
     )
 
 
-@every_model
+@every_trained_model
 @pytest.mark.parametrize("stock", [None, torch.optim.Adam, torch.optim.SGD])
 def test_a_users_own_loop_lowers_the_loss(make, stock, data):
     model = fitted(make(data), 1)
@@ -70,7 +72,7 @@ def test_a_users_own_loop_lowers_the_loss(make, stock, data):
             optimizer.zero_grad()
             model.loss(batch).backward()
             optimizer.step()
-    assert model.embedding.grad.is_sparse == (stock is None)
+    assert stored_gradient(model.embedding).is_sparse == (stock is None)
     assert sum(model.loss(batch).item() for batch in held_out) < first
     assert not torch.equal(model("user"), before)
 
@@ -89,7 +91,7 @@ def test_fit_is_that_same_loop(make, data):
     assert_same_vectors(model, fitted(make(data, seed=0), 2))
 
 
-@every_model
+@every_trained_model
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_batches_are_fresh_each_epoch_and_the_same_with_workers(make, data):
     def losses(num_workers):
@@ -194,7 +196,7 @@ def test_cuda_runs_the_same_objective(make, data):
     assert torch.cosine_similarity(on_gpu().cpu(), fitted(on_cpu)()).mean() > 0.95
 
 
-@every_model
+@every_trained_model
 @pytest.mark.parametrize(
     "options", [{"embedding_dim": 0}, {"walk_length": -1}, {"window": 0}, {"seed": 1.5}]
 )
@@ -203,8 +205,44 @@ def test_bad_arguments(make, options):
         make(shop(), **options)
 
 
-@every_model
+@every_trained_model
 @pytest.mark.parametrize("options", [{"epochs": 0}, {"batch_size": 0}, {"distributed": True}])
 def test_bad_fit_arguments(make, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         make(shop()).fit(**options)
+
+
+@every_model
+def test_options_are_frozen_and_show_in_the_signature(make):
+    parameters = signature(make.func).parameters
+    assert list(parameters)[:2] == ["data", "embedding_dim"]
+    assert parameters["embedding_dim"].default == 128 and parameters["directed"].default is False
+    with pytest.raises(TypeError, match="sead"):
+        make(shop(), sead=0)
+    with pytest.raises(AttributeError):
+        make(shop()).options.seed = 1
+
+
+@every_model
+def test_one_row_follows_an_edit_of_any_other(make):
+    model = fitted(make(planted_graph(400, 200, 12, seed=0)), 1)
+    for edit in (lambda table: table.data, lambda table: table.detach()):
+        model("user", [3])
+        edit(model.embedding)[401, 1] += 5
+        fresh = copy.deepcopy(model)
+        assert torch.equal(model("user", [3]), fresh("user", [3])) and torch.equal(model(), fresh())
+
+
+@every_trained_model
+def test_an_optimizer_leaves_nothing_armed(make, data):
+    model = make(data)
+    first, second, *_ = model.loader(40)
+    model.optimizer().zero_grad()
+    for batch in (first, second):
+        model.loss(batch).backward()
+    assert stored_gradient(model.embedding).is_sparse
+    (expected,) = torch.autograd.grad(model.loss(first) + model.loss(second), model.embedding)
+    before = model.embedding.detach().clone()
+    torch.optim.Adam(model.parameters()).step()
+    torch.testing.assert_close(model.embedding.grad, expected.to_dense())
+    assert not torch.equal(model.embedding, before)

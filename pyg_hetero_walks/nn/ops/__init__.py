@@ -1,26 +1,31 @@
 """The tuned primitives under every objective.
 
-Each has a plain torch twin, which serves other devices and dtypes and is what tests compare
-it with. Indices are trusted: they come from samplers, never straight from a user.
+Other devices and dtypes take plain torch operations, which tests compare the kernels with.
+Indices are trusted: they come from samplers, never straight from a user.
 """
 
+from .cache import ReadoutCache
 from .grouped import chosen, grouped_gram, grouped_matmul
-from .memory import new_rows, recycle_freed_memory, release_freed_memory
+from .memory import new_rows, reused_memory
 from .pairs import gather_dot
-from .sparse import SparseRows, add_sparse_matmul, sparse_matmul
-from .table import fill_uniform, take_rows
+from .sparse import Sparse, add_sparse_matmul, beside, sparse_matmul, sparse_rows
+from .table import Table, fill_uniform, stored_gradient, take_rows
 
 __all__ = [
-    "SparseRows",
+    "ReadoutCache",
+    "Sparse",
+    "Table",
     "add_sparse_matmul",
+    "beside",
     "chosen",
     "fill_uniform",
     "gather_dot",
     "grouped_gram",
     "grouped_matmul",
     "new_rows",
-    "recycle_freed_memory",
-    "release_freed_memory",
+    "reused_memory",
     "sparse_matmul",
+    "sparse_rows",
+    "stored_gradient",
     "take_rows",
 ]

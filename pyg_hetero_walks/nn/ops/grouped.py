@@ -38,13 +38,6 @@ def chosen(matrices: Tensor, choice: int) -> Tensor:
     return matrices[choice] if choice >= 0 else matrices[~choice].t()
 
 
-def grouped_matmul_twin(
-    x: Tensor, matrices: Tensor, ptr: Sequence[int], choices: Sequence[int] | None = None
-) -> Tensor:
-    groups = zip(pairwise(ptr), choices or range(len(matrices)), strict=True)
-    return torch.cat([x[begin:end] @ chosen(matrices, choice) for (begin, end), choice in groups])
-
-
 def _fits_kernels(*tensors: Tensor) -> bool:
     widths = range(LANES, _MAX_KERNEL_WIDTH + 1, LANES)
     return all(t.is_cpu and t.dtype == torch.float32 and t.size(-1) in widths for t in tensors)
@@ -74,7 +67,7 @@ def _outer_products(groups: _Groups, x: Tensor, y: Tensor, num_matrices: int) ->
 
 
 class _GroupedMatmul(torch.autograd.Function):
-    """One graph node and no copies, where the twin's every slice has a full-size gradient."""
+    """One graph node and no copies, where in plain torch every slice has a full-size gradient."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrices: Tensor, groups: _Groups) -> Tensor:

@@ -1,0 +1,5 @@
+"""RFRL: which nodes are close."""
+
+from .model import RFRL
+
+__all__ = ["RFRL"]

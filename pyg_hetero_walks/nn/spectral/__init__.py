@@ -1,0 +1,1 @@
+"""The slow modes of a walk, and what every model of proximity builds on them."""

@@ -1,0 +1,98 @@
+"""What the models of proximity share: features, the link score and new nodes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...checks import check_flag, check_float, check_int
+from ...graph import GraphInput
+from ...graph.extension import ids_in_extension
+from ...graph.read import read_features
+from ...kernels.threads import own_torch
+from ...sampler.transitions import Bias, check_bias, free_steps
+from ..base import LinkModel, WalkModel, split_by_type
+from ..io import Saved, read_graph
+from ..options import Options, option
+from .features import FeatureEncoder
+from .fold_in import fold_in_
+from .link_score import LinkScore
+
+_STRUCTURE_WEIGHT = 0.4
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProximityOptions(Options):
+    use_features: bool = option(False, check_flag)
+    bias: Bias = option("balanced", lambda _, bias: check_bias(bias))  # noqa: RUF009
+    bias_strength: float = option(0.4, check_float, 1)
+
+
+class ProximityModel(WalkModel, LinkModel):
+    """Its vectors hold the table's columns, then those of the features."""
+
+    def _build(self) -> None:
+        options, dim = self.options, self.embedding_dim
+        self.steps = free_steps(self.graph, options.bias, options.bias_strength)
+        feature_dim = check_int("embedding_dim", dim, 2) // 2 if options.use_features else 0
+        self._build_table(dim - feature_dim, self.steps.isolated())
+        self.features = FeatureEncoder(len(self.embedding), feature_dim) if feature_dim else None
+        self._in_degrees: dict[int, Tensor] = {}
+
+    def _start(self, data: Any) -> None:
+        if self.features is not None:
+            generator = torch.Generator().manual_seed(self.clock.key)
+            self.features.fit(read_features(data), self.schema, self.steps, generator)
+
+    def link_score(self, relation: int) -> LinkScore:
+        return LinkScore.of(self._relation_matrix(relation), self._in_degree(relation))
+
+    def _relation_matrix(self, relation: int) -> Tensor:
+        raise NotImplementedError
+
+    def _in_degree(self, relation: int) -> Tensor:
+        if relation not in self._in_degrees:
+            self._in_degrees[relation] = torch.from_numpy(self.graph.in_degree(relation)).int()
+        return self._in_degrees[relation]
+
+    @own_torch()
+    @torch.no_grad()
+    def embed(self, data: GraphInput, *, fill_isolated: bool = False) -> dict[str, Tensor]:
+        """Vectors for a grown graph: the fitted one with nodes appended and edges added.
+
+        Old nodes keep their vectors, and a new node gets the mean of its neighbours'. One that no
+        path ties to an old node gets zero, apart from what its features give.
+
+        Args:
+            fill_isolated: Also place old nodes that were isolated and now have edges.
+        """
+        self.require_graph("embed new nodes")
+        graph = read_graph(data, self.graph.options)
+        old = torch.from_numpy(ids_in_extension(self.graph, graph)).to(self.embedding.device)
+        vectors = self.embedding.new_zeros(graph.schema.total_nodes, self.embedding_dim)
+        vectors[old] = fitted = self.all_vectors()
+        known = np.zeros(len(vectors), np.bool_)
+        known[old[~self.is_isolated].cpu().numpy()] = True
+        steps = free_steps(graph, self.options.bias, self.options.bias_strength)
+        fold_in_(vectors, known, steps)
+        if self.features is not None:
+            from_features = self.features.encode(read_features(data), graph.schema, steps)
+            vectors = self._joined(vectors[:, : self.embedding.size(1)], from_features.to(vectors))
+        kept = ~self.is_isolated if check_flag("fill_isolated", fill_isolated) else slice(None)
+        vectors[old[kept]] = fitted[kept]
+        return split_by_type(vectors, graph.schema)
+
+    @staticmethod
+    def _joined(structure: Tensor, features: Tensor) -> Tensor:
+        return torch.cat([_STRUCTURE_WEIGHT * F.normalize(structure), features], dim=1)
+
+    def _graph_summary(self) -> dict[str, Any]:
+        in_degrees = {i: self._in_degree(i) for i in set(self.schema.same_as)}
+        return super()._graph_summary() | {"in_degrees": in_degrees}
+
+    def _restore(self, saved: Saved) -> None:
+        super()._restore(saved)
+        self._in_degrees = saved.summary["in_degrees"]
