@@ -94,3 +94,11 @@ def build_alias_table(rowptr: Array, probability: Array, scaled: Array, out: Arr
                 out[begin + needy, 1] = donor - needy
                 scaled[donor] -= 1 - scaled[needy]
                 needy = donor
+
+
+@kernel
+def sum_to_run_ends(run_edges: Array, weight: Array) -> None:
+    """Adds to each weight those that follow it in its run."""
+    for run in range(len(run_edges) - 1):
+        for edge in range(run_edges[run + 1] - 2, run_edges[run] - 1, -1):
+            weight[edge] += weight[edge + 1]

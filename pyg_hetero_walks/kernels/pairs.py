@@ -42,17 +42,38 @@ def window_pairs(
 
 
 @kernel
-def is_edge(
+def find_edge(
     rowptr: Array, col: Array, relation: Array, source: int, relation_id: int, target: int
-) -> bool:
-    """Binary search in a row that is sorted by relation, then by neighbour."""
+) -> int:
+    """Binary search in a row that is sorted by relation, then by neighbour. -1 if it is absent."""
     wanted = (relation_id << 32) + target
     low, size = rowptr[source], rowptr[source + 1] - rowptr[source]
     while size > 1:
         middle = uint64(low + size // 2)
         low += size // 2 * ((np.int64(relation[middle]) << 32) + col[middle] <= wanted)
         size -= size // 2
-    return size > 0 and relation[low] == relation_id and col[low] == target
+    return low if size > 0 and relation[low] == relation_id and col[low] == target else -1
+
+
+@kernel
+def is_edge(
+    rowptr: Array, col: Array, relation: Array, source: int, relation_id: int, target: int
+) -> bool:
+    return find_edge(rowptr, col, relation, source, relation_id, target) >= 0
+
+
+@kernel
+def find_edges(
+    rowptr: Array,
+    col: Array,
+    relation: Array,
+    source: Array,
+    relation_id: int,
+    target: Array,
+    out: Array,
+) -> None:
+    for i in range(len(out)):
+        out[i] = find_edge(rowptr, col, relation, source[i], relation_id, target[i])
 
 
 @kernel

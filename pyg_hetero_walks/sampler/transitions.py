@@ -1,17 +1,19 @@
 """Turns each way of walking into the one table that the walk kernel reads."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..checks import check_choice, check_float
 from ..graph import EdgeType, Schema, TypedGraph
 from ..kernels.csr import build_alias_table, step_probabilities
 from ..kernels.threads import run_split
-from ..kernels.walk import walk
+from ..kernels.walk import SecondOrder, Timeline, walk
+from .timeline import TimedEdges, build_timeline
 
 Bias = str | Mapping[Any, float] | None
 
@@ -28,6 +30,12 @@ class Transitions:
     relation: np.ndarray
     alias: np.ndarray
     row_shift: np.ndarray
+    second_order: SecondOrder | None = None
+    timeline: Timeline | None = None
+    restart: float | None = None
+
+    def of_kind(self, graph: TypedGraph, p: float, q: float, restart: float) -> "Transitions":
+        return replace(self, second_order=_second_order(graph, p, q), restart=restart or None)
 
     def walk(
         self,
@@ -36,6 +44,7 @@ class Transitions:
         key: int,
         *,
         streams: np.ndarray | None = None,
+        clocks: np.ndarray | None = None,
         stratified: bool = False,
         relations: bool = False,
         by_position: bool = False,
@@ -46,19 +55,22 @@ class Transitions:
         Both are shaped [walks, positions], or the transpose with `by_position`. That layout is
         for callers that spread their own chunks over threads, so it uses only one. Starts with
         the same `streams` entry, by default their position, share their random numbers. `empty`
-        allocates the nodes.
+        allocates the nodes. `clocks` holds the time at which each start sets out.
         """
         num_walks, num_positions = len(starts) * walks_per_start, len(self.row_shift) + 1
         shape = (num_positions, num_walks) if by_position else (num_walks, num_positions)
         node = empty(shape, np.int64)
-        relation = np.full(shape if relations else 0, -1, np.int16)
+        relation = np.full(shape if relations else 0, -1, self.relation.dtype)
         table = (self.rowptr, self.col, self.relation, self.alias, self.row_shift)
-        origin = (starts, np.arange(len(starts)) if streams is None else streams, walks_per_start)
+        kinds = (self.second_order, self.timeline, self.restart)
+        clocks = np.zeros(len(starts), np.int64) if clocks is None else clocks
+        streams = np.arange(len(starts)) if streams is None else streams
+        origin = (starts, clocks, streams, walks_per_start)
         strides = (1, num_walks) if by_position else (num_positions, 1)
 
         def take(begin: int, end: int) -> None:
             outputs = (node.ravel(), relation.ravel())
-            walk(*table, *origin, key, stratified, begin, end, *strides, *outputs)
+            walk(*table, *kinds, *origin, key, stratified, begin, end, *strides, *outputs)
 
         run_split(take, num_walks, num_walks if by_position else _STEPS_PER_THREAD // num_positions)
         return node, relation
@@ -73,6 +85,7 @@ class Steps(NamedTuple):
     weight: np.ndarray
     relation_weight: np.ndarray
     bias_strength: float
+    time: np.ndarray | None = None
 
     def probabilities(self) -> np.ndarray:
         out = np.empty(len(self.col), np.float32)
@@ -83,6 +96,10 @@ class Steps(NamedTuple):
     def transitions(self, row_shift: np.ndarray) -> Transitions:
         """Folds weights and bias into one alias table per row, so that a step costs O(1)."""
         alias = np.empty((0, 2), np.int32)
+        if self.time is not None:
+            edges = TimedEdges(self.rowptr, self.col, self.relation, self.weight, self.time)
+            timeline = build_timeline(edges, self.relation_weight, self.bias_strength)
+            return Transitions(*edges[:3], alias, row_shift, timeline=timeline)
         if len(self.col) and (len(self.weight) or self.bias_strength):
             probability, alias = self.probabilities(), np.empty((len(self.col), 2), np.int32)
             self._for_rows(
@@ -106,38 +123,73 @@ class Steps(NamedTuple):
 
 
 def _select(
-    graph: TypedGraph, rowptr: np.ndarray, edges: Any, relation_weight: np.ndarray, strength: float
+    table: TypedGraph | TimedEdges,
+    rowptr: np.ndarray,
+    edges: Any,
+    relation_weight: np.ndarray,
+    strength: float,
 ) -> Steps:
-    weight = graph.weight[edges] if len(graph.weight) else graph.weight
-    return Steps(rowptr, graph.col[edges], graph.relation[edges], weight, relation_weight, strength)
+    weight = table.weight[edges] if len(table.weight) else table.weight
+    time = table.time[edges] if isinstance(table, TimedEdges) else None
+    col, relation = table.col[edges], table.relation[edges]
+    return Steps(rowptr, col, relation, weight, relation_weight, strength, time)
 
 
-def free_steps(graph: TypedGraph, bias: Bias = None, bias_strength: float = 1.0) -> Steps:
+def free_steps(
+    graph: TypedGraph,
+    bias: Bias = None,
+    bias_strength: float = 1.0,
+    timed: TimedEdges | None = None,
+) -> Steps:
     """Steps along any relation, with one row per node."""
+    table = graph if timed is None else timed
     strength = check_float("bias_strength", bias_strength, 1) * (bias is not None)
     relation_weight = relation_weights(graph, bias)
     if relation_weight[graph.relation_size > 0].all():
-        return _select(graph, graph.rowptr, slice(None), relation_weight, strength)
-    kept = np.flatnonzero((relation_weight > 0)[graph.relation])
-    return _select(graph, np.searchsorted(kept, graph.rowptr), kept, relation_weight, strength)
+        return _select(table, table.rowptr, slice(None), relation_weight, strength)
+    kept = np.flatnonzero((relation_weight > 0)[table.relation])
+    return _select(table, np.searchsorted(kept, table.rowptr), kept, relation_weight, strength)
 
 
-def metapath_transitions(graph: TypedGraph, walk_length: int, path: list[int]) -> Transitions:
+def metapath_transitions(
+    graph: TypedGraph, walk_length: int, path: list[int], timed: TimedEdges | None = None
+) -> Transitions:
     """Gives each relation of the path its own rows; a step's shift selects that relation's."""
-    schema = graph.schema
+    schema, table = graph.schema, graph if timed is None else timed
     rowptrs, edges, shift = [], [], {}
     num_rows = num_edges = 0
     for relation_id in dict.fromkeys(path):
         sources = schema.node_range(schema.edge_types[relation_id][0])
-        own = graph.edges_of(relation_id)
-        rowptrs.append(num_edges + np.searchsorted(own, graph.rowptr[sources]))
+        own = np.flatnonzero(table.relation == relation_id)
+        rowptrs.append(num_edges + np.searchsorted(own, table.rowptr[sources]))
         edges.append(own)
         shift[relation_id] = num_rows - sources.start
         num_rows, num_edges = num_rows + len(rowptrs[-1]), num_edges + len(own)
 
     rowptr, kept = np.concatenate([*rowptrs, [num_edges]]), np.concatenate(edges)
-    steps = _select(graph, rowptr, kept, relation_weights(graph, None), 0.0)
+    steps = _select(table, rowptr, kept, relation_weights(graph, None), 0.0)
     return steps.transitions(np.resize(np.array([shift[i] for i in path], np.int64), walk_length))
+
+
+def _second_order(graph: TypedGraph, p: float, q: float) -> SecondOrder | None:
+    """A node is near another that any relation links to it, whatever the walk may take."""
+    if p == q == 1:
+        return None
+    col = graph.col
+    if q != 1:
+        size = (graph.schema.total_nodes,) * 2
+        rowptr = graph.rowptr.astype(np.int32) if graph.num_edges < 2**31 else graph.rowptr
+        matrix = csr_array((np.empty(len(col), np.bool_), col, rowptr), size)
+        col = col if matrix.has_sorted_indices else matrix.sorted_indices().indices
+    scale = min(p, 1, q)
+    return SecondOrder(scale / p, float(scale), scale / q, graph.rowptr, col)
+
+
+def check_walk_kind(p: Any, q: Any, restart: Any) -> tuple[float, float, float]:
+    p, q = (check_float(name, value, 1e30, positive=True) for name, value in (("p", p), ("q", q)))
+    if min(p, q) < 1e-30:
+        raise ValueError(f"'p' and 'q' must be at least 1e-30, but got {min(p, q)}")
+    return p, q, check_float("restart", restart, 1)
 
 
 def resolve_metapath(schema: Schema, metapath: Sequence[EdgeType], walk_length: int) -> list[int]:

@@ -10,9 +10,11 @@ from torch import Tensor
 
 from ..checks import check_fits_in_memory, check_int
 from ..graph import EdgeType, GraphInput, NodeIndex, Reading, Schema, as_typed_graph
+from ..graph.times import read_contacts
 from ..kernels.threads import own_threads
 from .keys import KeySequence
-from .transitions import Bias, free_steps, metapath_transitions, resolve_metapath
+from .timeline import TimedEdges
+from .transitions import Bias, check_walk_kind, free_steps, metapath_transitions, resolve_metapath
 
 MAX_WALK_LENGTH = 10_000_000
 
@@ -53,7 +55,10 @@ class Walks:
     @cached_property
     @own_threads()
     def edge_type(self) -> Tensor:
-        """[walks, walk_length] The relation of each step, as positions in `edge_types`."""
+        """[walks, walk_length] The relation of each step, as positions in `edge_types`.
+
+        It is -1 for a restart too.
+        """
         if self._recorded_edge_type is not None:
             return self._recorded_edge_type.long()
         # The last row and column serve the padding.
@@ -70,7 +75,7 @@ class Walks:
 
 
 class WalkSampler:
-    """Uniform, weighted, type-aware or metapath walks. Every call gives fresh ones.
+    """Uniform, weighted, type-aware, metapath, second-order or temporal walks, fresh each call.
 
     Args:
         data: A `HeteroData`, `Data`, `Batch` or `TypedGraph`.
@@ -83,6 +88,11 @@ class WalkSampler:
         bias_strength: The chance that a step follows `bias` rather than picking among all
             neighbours. A relation of weight 0 is never taken.
         metapath: Edge types to follow in turn, repeated if they form a cycle.
+        p, q: As in node2vec, the chance of stepping back is divided by `p`, and that of a node to
+            which the one before has no edge by `q`.
+        restart: The chance that a step returns to the start, where the walk begins anew.
+        time_attr: An edge attribute. No step takes an edge older than the step before. Edge
+            types without it are always open.
         seed: Fixes the walks at any thread count. None draws from torch's generator.
         reading: See `GraphOptions`.
     """
@@ -96,26 +106,34 @@ class WalkSampler:
         bias: Bias = None,
         bias_strength: float = 1.0,
         metapath: Sequence[EdgeType] | None = None,
+        p: float = 1.0,
+        q: float = 1.0,
+        restart: float = 0.0,
+        time_attr: str | None = None,
         seed: int | None = None,
         **reading: Unpack[Reading],
     ) -> None:
         self.walk_length = check_int("walk_length", walk_length, maximum=MAX_WALK_LENGTH)
         self.walks_per_node = check_int("walks_per_node", walks_per_node)
+        self.p, self.q, self.restart = check_walk_kind(p, q, restart)
         self.keys = KeySequence(seed)
         self.graph = as_typed_graph(data, **reading)
         schema = self.graph.schema
-        self._start_type = None
+        self._start_type = timed = None
+        if time_attr is not None:
+            timed = TimedEdges.of(self.graph, read_contacts(data, self.graph, time_attr))
         if metapath is None:
-            self.steps = free_steps(self.graph, bias, bias_strength)
-            self.transitions = self.steps.transitions(np.zeros(self.walk_length, np.int64))
+            self.steps = free_steps(self.graph, bias, bias_strength, timed)
+            transitions = self.steps.transitions(np.zeros(self.walk_length, np.int64))
         elif bias is not None:
             raise ValueError("A metapath fixes every step's relation, so leave 'bias' out")
         else:
             path = resolve_metapath(schema, metapath, self.walk_length)
             self._start_type = schema.edge_types[path[0]][0]
-            self.transitions = metapath_transitions(self.graph, self.walk_length, path)
+            transitions = metapath_transitions(self.graph, self.walk_length, path, timed)
+        self.transitions = transitions.of_kind(self.graph, self.p, self.q, self.restart)
         ends = [schema.edge_types[i][::2] for i in set(schema.same_as)]
-        self._types_imply_relation = len(set(ends)) == len(ends)
+        self._types_imply_relation = len(set(ends)) == len(ends) and not self.restart
 
     def starts(self, node_type: str | None, index: NodeIndex) -> np.ndarray:
         """The checked, graph-wide ids of the start nodes that `sample` would use."""

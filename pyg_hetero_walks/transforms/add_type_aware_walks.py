@@ -13,12 +13,14 @@ from ..graph import EdgeType, Reading
 from ..graph.data_types import has_types, without_type_names
 from ..graph.read import edge_stores, read_edges, read_node_attr, read_node_schema
 from ..graph.reverse import reversed_name
+from ..graph.times import read_contacts
 from ..kernels.patterns import look_up
 from ..kernels.threads import own_threads, run_split
-from ..sampler import WalkSampler
 from ..sampler.keys import KeySequence, derive_key
 from ..sampler.lexicon import type_code, type_codes
-from ..sampler.transitions import Bias, check_bias
+from ..sampler.timeline import TimedEdges
+from ..sampler.transitions import Bias, check_bias, check_walk_kind, free_steps
+from ..sampler.walk_sampler import MAX_WALK_LENGTH
 from .base import Graph, WalkTransform, check_attr_name, store_by_type
 
 # Keys lie far above any id, so using one as an index fails instead of picking a wrong node.
@@ -36,8 +38,7 @@ class AddTypeAwareWalks(WalkTransform):
 
     Args:
         attr_name: The name of the first attribute and the prefix of the others.
-        walk_length, walks_per_node, bias, seed, reading: As in
-            `WalkSampler`. Every call gives fresh walks.
+        Others: As in `WalkSampler`. Every call gives fresh walks.
     """
 
     def __init__(
@@ -46,26 +47,35 @@ class AddTypeAwareWalks(WalkTransform):
         walks_per_node: int = 10,
         *,
         bias: Bias = "global",
+        p: float = 1.0,
+        q: float = 1.0,
+        restart: float = 0.0,
+        time_attr: str | None = None,
         attr_name: str = "walk",
         seed: int | None = None,
         **reading: Unpack[Reading],
     ) -> None:
         super().__init__(reading)
-        self.walk_length = check_int("walk_length", walk_length)
+        self.walk_length = check_int("walk_length", walk_length, maximum=MAX_WALK_LENGTH)
         self.walks_per_node = check_int("walks_per_node", walks_per_node)
         self.bias = check_bias(bias)
+        self.p, self.q, self.restart = check_walk_kind(p, q, restart)
+        self.time_attr = time_attr
         self.attr_name = check_attr_name(attr_name)
         self.seed, self._keys = seed, KeySequence(seed)
 
     def forward(self, data: Graph) -> Graph:
         # A Batch drops a `Data`'s type names, so they go by number unless an argument uses one.
         names_types = isinstance(self.bias, dict) or self.reading["rev_edge_types"]
-        graph = self.read(
-            data if names_types else without_type_names(data),
-            20 * self.walks_per_node * (self.walk_length + 1),
-        )
+        source = data if names_types else without_type_names(data)
+        graph = self.read(source, 20 * self.walks_per_node * (self.walk_length + 1))
         schema, key = graph.schema, self._keys.next()
-        sampler = WalkSampler(graph, self.walk_length, self.walks_per_node, bias=self.bias)
+        timed = None
+        if self.time_attr is not None and graph.num_edges:
+            timed = TimedEdges.of(graph, read_contacts(source, graph, self.time_attr))
+        steps = free_steps(graph, self.bias, timed=timed)
+        transitions = steps.transitions(np.zeros(self.walk_length, np.int64))
+        transitions = transitions.of_kind(graph, self.p, self.q, self.restart)
         first_key = _NO_NODE + 1 + (derive_key(key, graph.checksum()) >> 2)
         # Each table starts with the entry for the padding.
         node_keys = np.append(_NO_NODE, first_key + np.arange(schema.total_nodes))
@@ -73,7 +83,7 @@ class AddTypeAwareWalks(WalkTransform):
         edge_codes = np.roll(type_codes(schema.edge_types), 1)
 
         starts = np.arange(schema.total_nodes)
-        node, relation = sampler.transitions.walk(starts, self.walks_per_node, key, relations=True)
+        node, relation = transitions.walk(starts, self.walks_per_node, key, relations=True)
         shape = (len(starts), self.walks_per_node, self.walk_length + 1)
         types = _looked_up(node_codes, node, np.empty(shape, np.int32))
         relations = _looked_up(edge_codes, relation, np.empty(shape, np.int32))
