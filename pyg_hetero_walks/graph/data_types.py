@@ -1,6 +1,7 @@
 """The node types and relations that a `Data` holds in `node_type` and `edge_type`."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ class Labels(NamedTuple):
     """Each node's or edge's position in `names`."""
 
     ids: np.ndarray
-    names: list[Any]
+    names: Sequence[Any]
 
     def rows(self) -> dict[Any, np.ndarray]:
         """The rows that carry each name, in rising order."""

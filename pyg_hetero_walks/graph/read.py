@@ -168,7 +168,8 @@ def _read_typed_store(data: Data, weight_attr: str | None) -> dict[EdgeType, Sto
     edges, stored = {}, data.edge_stores[0].get(weight_attr)
     for edge_type, rows in edge_labels(data, nodes, whole.source, whole.target).rows().items():
         weight = None if whole.weight is None else whole.weight[rows]
-        if weight is not None and len(rows) < len(whole.source) and is_filler(weight, stored):
+        is_part = stored is not None and len(rows) < len(whole.source)
+        if is_part and is_filler(stored[torch.from_numpy(rows)]):
             weight = None
         source, target = local[whole.source[rows]], local[whole.target[rows]]
         edges[edge_type] = StoredEdges(source, target, weight, whole.device, rows)
@@ -208,10 +209,9 @@ def _entries(matrix: Any) -> tuple[Tensor, Tensor | None]:
     return coo.indices(), coo.values()
 
 
-def is_filler(weight: np.ndarray, stored: Tensor | None) -> bool:
-    """Whether it is what `to_homogeneous()` gives an edge type that lacks the attribute."""
-    is_integer = stored is not None and not stored.is_floating_point()
-    return bool((weight == -1).all() if is_integer else np.isnan(weight).all())
+def is_filler(values: Tensor) -> bool:
+    """Whether it is what `to_homogeneous()` gives a type that lacks the attribute."""
+    return bool((values.isnan() if values.is_floating_point() else values == -1).all())
 
 
 def edge_values(name: str, values: Any, num_edges: int, what: str = "weight") -> Tensor:

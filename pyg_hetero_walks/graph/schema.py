@@ -61,6 +61,11 @@ class Schema:
         reverse = np.array(self.reverse, np.int64)[own]
         return np.where(reverse < 0, own, np.minimum(own, reverse))
 
+    def link_share(self, relation_size: np.ndarray) -> np.ndarray:
+        """Per edge type, its relation's share of the graph's links: the RFRL paper's W_L."""
+        steps = np.bincount(self.forward, relation_size, len(self.forward))
+        return steps[self.forward] / max(relation_size.sum(), 1)
+
     @cached_property
     def _position(self) -> dict[Any, int]:
         groups = (self.node_types, self.edge_types)

@@ -55,7 +55,7 @@ def read_edge_times(
         values = edge_values(name, store[time_attr], size, "time")
         if own.rows is not None and len(own.rows) < size:
             values = values[torch.from_numpy(own.rows)]
-            if is_filler(values.numpy(), values):
+            if is_filler(values):
                 continue
         times[edge_type] = checked_times(name, values)
     if not times:
@@ -94,7 +94,7 @@ def read_contacts(data: Data | HeteroData, graph: TypedGraph, time_attr: str) ->
     step, time, origin, weight = step[order], time[order], origin[order], weight[order]
     is_first = np.ones(len(step), np.bool_)
     is_first[1:] = (step[1:] != step[:-1]) | (time[1:] != time[:-1])
-    total = np.empty(0)
+    total: np.ndarray = np.empty(0)
     if len(graph.weight):
         contact = is_first.cumsum() - 1
         total = np.bincount(contact, np.where(origin == origin[is_first][contact], weight, 0))

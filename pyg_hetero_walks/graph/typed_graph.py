@@ -15,7 +15,7 @@ from ..kernels.pairs import are_edges
 from ..kernels.threads import own_threads
 from .data_types import has_types, without_types
 from .edge_set import EdgeSet, edge_keys
-from .options import GraphOptions, Reading
+from .options import DEFAULT_WEIGHT_ATTR, GraphOptions, Reading
 from .read import read_edges, read_node_schema
 from .reverse import Relations, directed_relations, two_way_relations
 from .schema import DATA_EDGE_TYPE, EdgeType, Schema
@@ -229,10 +229,7 @@ class TypedGraph:
 
     @cached_property
     def link_share(self) -> np.ndarray:
-        """Per edge type, its relation's share of the graph's links: the RFRL paper's W_L."""
-        forward = self.schema.forward
-        steps = np.bincount(forward, self.relation_size, len(forward))
-        return steps[forward] / max(self.num_edges, 1)
+        return self.schema.link_share(self.relation_size)
 
 
 GraphInput: TypeAlias = Data | HeteroData | TypedGraph
@@ -242,7 +239,9 @@ def as_typed_graph(data: GraphInput, **reading: Unpack[Reading]) -> TypedGraph:
     """Reads a user's graph, which must have an edge to walk. A `TypedGraph` passes through."""
     if isinstance(data, TypedGraph):
         given = GraphOptions.of(reading).as_dict()
-        if any(given[name] and given[name] != data.options[name] for name in reading):
+        if given["weight_attr"] in (None, DEFAULT_WEIGHT_ATTR) and not len(data.weight):
+            given["weight_attr"] = data.options["weight_attr"]
+        if any(given[name] != data.options[name] for name in reading):
             raise ValueError(
                 "Pass 'weight_attr', 'directed' and 'rev_edge_types' to TypedGraph itself"
             )

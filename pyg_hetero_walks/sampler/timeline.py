@@ -32,29 +32,14 @@ class TimedEdges(NamedTuple):
         if len(weight):
             weight = np.concatenate([contacts.weight, weight[timeless]])
         source = np.arange(graph.schema.total_nodes).repeat(np.diff(graph.rowptr))[step]
-        ends = (source, graph.col[step], graph.relation[step])
-        return cls.sort(graph.schema.total_nodes, *ends, weight, time)[0]
-
-    @classmethod
-    def sort(
-        cls,
-        num_nodes: int,
-        source: np.ndarray,
-        target: np.ndarray,
-        relation: np.ndarray,
-        weight: np.ndarray,
-        time: np.ndarray,
-    ) -> tuple["TimedEdges", np.ndarray]:
-        """From edges in any order, and the place that each sorted one had among them."""
-        order = np.lexsort((time, source << 16 | relation))
-        edges = cls(
-            np.append(0, np.bincount(source, minlength=num_nodes).cumsum()),
-            target[order].astype(np.int32),
-            relation[order].astype(np.int16),
+        order = np.lexsort((time, source << 16 | graph.relation[step]))
+        return cls(
+            np.append(0, np.bincount(source, minlength=graph.schema.total_nodes).cumsum()),
+            graph.col[step[order]],
+            graph.relation[step[order]],
             weight[order] if len(weight) else weight,
             time[order].astype(np.int32),
         )
-        return edges, order
 
 
 def build_timeline(

@@ -144,7 +144,7 @@ def free_steps(
     """Steps along any relation, with one row per node."""
     table = graph if timed is None else timed
     strength = check_float("bias_strength", bias_strength, 1) * (bias is not None)
-    relation_weight = relation_weights(graph, bias)
+    relation_weight = relation_weights(graph.schema, graph.relation_size, bias)
     if relation_weight[graph.relation_size > 0].all():
         return _select(table, table.rowptr, slice(None), relation_weight, strength)
     kept = np.flatnonzero((relation_weight > 0)[table.relation])
@@ -167,7 +167,9 @@ def metapath_transitions(
         num_rows, num_edges = num_rows + len(rowptrs[-1]), num_edges + len(own)
 
     rowptr, kept = np.concatenate([*rowptrs, [num_edges]]), np.concatenate(edges)
-    steps = _select(table, rowptr, kept, relation_weights(graph, None), 0.0)
+    steps = _select(
+        table, rowptr, kept, relation_weights(graph.schema, graph.relation_size, None), 0.0
+    )
     return steps.transitions(np.resize(np.array([shift[i] for i in path], np.int64), walk_length))
 
 
@@ -217,10 +219,14 @@ def check_bias(bias: Bias) -> Bias:
     return None if bias is None else check_choice("bias", bias, ("balanced", "global"))
 
 
-def relation_weights(graph: TypedGraph, bias: Bias) -> np.ndarray:
-    schema, bias = graph.schema, check_bias(bias)
+def relation_weights(schema: Schema, relation_size: np.ndarray, bias: Bias) -> np.ndarray:
+    bias = check_bias(bias)
     if not isinstance(bias, Mapping):
-        return graph.link_share if bias == "global" else np.ones(len(schema.edge_types))
+        return (
+            schema.link_share(relation_size)
+            if bias == "global"
+            else np.ones(len(schema.edge_types))
+        )
 
     by_type, by_relation = np.ones(len(schema.node_types)), {}
     relation_names = {name for _, name, _ in schema.edge_types}
@@ -231,6 +237,6 @@ def relation_weights(graph: TypedGraph, bias: Bias) -> np.ndarray:
             by_relation[schema.edge_type_id(name)] = weight
     own = [by_relation.get(i, by_relation.get(back, 1.0)) for i, back in enumerate(schema.reverse)]
     weights = np.array(own) * by_type[schema.endpoint_types[:, 1]]
-    if graph.num_edges and not weights[graph.relation_size > 0].any():
+    if relation_size.any() and not weights[relation_size > 0].any():
         raise ValueError("'bias' gives every relation the weight 0. Raise at least one")
     return weights

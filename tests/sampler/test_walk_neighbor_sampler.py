@@ -1,6 +1,9 @@
+from random import Random
+
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch_geometric.data import Data
 from torch_geometric.loader import LinkLoader, NodeLoader
 from torch_geometric.nn import GraphSAGE
@@ -9,7 +12,7 @@ from torch_geometric.transforms import ToUndirected
 
 from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.sampler import WalkNeighborSampler
-from tests.helpers import BUYS, graphs, shop
+from tests.helpers import BUYS, graphs, shop, shuffled
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
@@ -95,3 +98,113 @@ def test_times_are_refused_rather_than_ignored():
     loader = NodeLoader(shop(), WalkNeighborSampler(shop()), "user", input_time=torch.arange(5))
     with pytest.raises(ValueError, match="leak the future"):
         next(iter(loader))
+
+
+def with_times(data, level, random):
+    """Tags and their edges have no times."""
+    stores = data.node_stores[:2] if level == "node" else data.edge_stores[:3]
+    for store in stores:
+        size = store.num_nodes if level == "node" else store.num_edges
+        store.time = torch.tensor([random.randrange(5) for _ in range(size)], dtype=torch.long)
+    return data
+
+
+def seen_at(data, node_type, seed, time):
+    """The nodes and the (edge type, source, target, time) within two hops of what then existed."""
+    edges = set()
+    for name, store in data.edge_items():
+        for row, (i, j) in enumerate(store.edge_index.t().tolist()):
+            times = store.get("time", data[name[0]].get("time"))
+            own = None if times is None else int(times[row if "time" in store else i])
+            if own is None or own <= time:
+                edges.add((name, i, j, own))
+    nodes, seen = {(node_type, seed)}, set()
+    for _ in range(2):
+        seen |= {edge for edge in edges if (edge[0][2], edge[2]) in nodes}
+        nodes |= {(name[0], i) for name, i, _, _ in seen}
+    return nodes, seen
+
+
+def part_of(batch, owner):
+    nodes = {(t, i) for t, s in batch.node_items() for i in s.n_id[s.batch == owner].tolist()}
+    edges = []
+    for name, store in batch.edge_items():
+        source, target = batch[name[0]], batch[name[2]]
+        for row, (i, j) in enumerate(store.edge_index.t().tolist()):
+            assert source.batch[i] == target.batch[j]
+            times = store.get("time", source.get("time"))
+            own = None if times is None else int(times[row if "time" in store else i])
+            if source.batch[i] == owner:
+                edges.append((name, int(source.n_id[i]), int(target.n_id[j]), own))
+    return nodes, set(edges)
+
+
+@settings(max_examples=30)
+@given(graphs(), st.sampled_from(["node", "edge"]), st.sampled_from([None, "w"]), st.randoms())
+def test_each_seed_sees_all_of_its_past_and_none_of_its_future(data, level, weight_attr, random):
+    data = with_times(data, level, random)
+    sampler = WalkNeighborSampler(
+        data, 2, 20_000, time_attr="time", weight_attr=weight_attr, seed=0
+    )
+    seeds, times = torch.tensor([1, 0, 1, 1]), torch.tensor([2, 3, -1, 9])
+    for node_type in ("item", "user"):
+        loader = NodeLoader(data, sampler, (node_type, seeds), input_time=times, batch_size=4)
+        batch = next(iter(loader))
+        assert torch.equal(batch[node_type].n_id[:4], seeds)
+        assert torch.equal(batch[node_type].seed_time, times)
+        for owner in range(4):
+            assert part_of(batch, owner) == seen_at(
+                data, node_type, int(seeds[owner]), times[owner]
+            )
+
+
+@pytest.mark.parametrize("mode", [None, "binary", "triplet"])
+@pytest.mark.parametrize("level", ["node", "edge"])
+def test_links_see_no_future(mode, level):
+    data = ToUndirected(merge=False)(with_times(shop(), level, Random(0)))
+    links, times = data[BUYS].edge_index, torch.arange(8) % 5
+    sampler = WalkNeighborSampler(data, 2, 500, time_attr="time")
+    loader = LinkLoader(
+        data, sampler, (BUYS, links), edge_label_time=times, neg_sampling=mode, batch_size=8
+    )
+    batch = next(iter(loader))
+    for owner in range(8):
+        seeds = [(t, batch[t].n_id[owner : batch[t].num_sampled_nodes[0] : 8]) for t in BUYS[::2]]
+        expected = [seen_at(data, t, i, times[owner]) for t, ids in seeds for i in ids.tolist()]
+        assert part_of(batch, owner) == tuple(set().union(*p) for p in zip(*expected, strict=True))
+
+
+def test_the_future_does_not_even_shape_the_draw():
+    data = ToUndirected()(planted_graph(40, 20, 4, seed=0))
+    for store in data.edge_stores:
+        store.time = store.edge_index.sum(0) % 10
+        store.edge_weight = 1.0 + store.edge_index.prod(0) % 3
+    past = data.edge_subgraph({name: store.time <= 4 for name, store in data.edge_items()})
+    seeds = {"user": torch.arange(40)}, {"user": torch.full((40,), 4)}
+    a, b = (
+        WalkNeighborSampler(d, 2, 4, time_attr="time", seed=0).sample(*seeds) for d in (data, past)
+    )
+    torch.testing.assert_close((a.node, a.row, a.col), (b.node, b.row, b.col))
+
+
+def test_a_data_with_types_and_node_times():
+    data, _ = shuffled(shop().to_homogeneous(), 0)
+    data.time = torch.arange(11.0)
+    batch = next(iter(NodeLoader(data, WalkNeighborSampler(data, time_attr="time"), batch_size=11)))
+    assert batch.num_edges and (batch.time <= batch.time[batch.batch]).all()
+    assert torch.equal(batch.n_id[batch.edge_index], data.edge_index[:, batch.e_id])
+    one_relation = WalkNeighborSampler(data, bias={BUYS: 0}).sample(torch.arange(11))
+    assert set(data.edge_type[one_relation.edge].tolist()) == {1, 2, 3}
+
+
+def test_times_that_could_leak_are_refused():
+    data = ToUndirected()(shop())
+    data[BUYS].time = torch.arange(8)
+    with pytest.raises(ValueError, match=r"rev_buys.*lacks 'time'"):
+        WalkNeighborSampler(data, time_attr="time")
+    data["rev_buys"].time = data[BUYS].time
+    with pytest.raises(ValueError, match="each seed needs a time"):
+        next(iter(NodeLoader(data, WalkNeighborSampler(data, time_attr="time"), "user")))
+    data["user"].time = torch.arange(5)
+    with pytest.raises(ValueError, match="Both nodes and edges"):
+        WalkNeighborSampler(data, time_attr="time")
