@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch_geometric.data import HeteroData
 
 from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.graph import EdgeType, TypedGraph
@@ -18,26 +16,8 @@ from pyg_hetero_walks.nn.spectral.readout import step_matrix
 from pyg_hetero_walks.sampler.transitions import free_steps
 
 from . import gensim_peers, pyg_peers
-from .harness import Row, is_quick, measured
-
-
-class Task(NamedTuple):
-    """`row` receives the time and memory. `options` go to our models and the HAWE reference."""
-
-    data: HeteroData
-    labelled: str
-    hidden: EdgeType
-    dim: int
-    seed: int
-    row: Row
-    options: dict[str, Any]
-
-
-class Fitted(NamedTuple):
-    """Without a `scorer`, links are scored by cosine."""
-
-    embeddings: dict[str, Tensor] | None
-    scorer: Callable[[EdgeType, Tensor], Tensor] | None = None
+from .harness import is_quick, measured
+from .task import Fitted, Task
 
 
 def warm_up(model_class: Any, **options: Any) -> None:

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,16 +54,29 @@ def check_flag(name: str, value: Any) -> bool:
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"'{name}' must be one of {list(choices)}, but got {value!r}")
-    return value
+    return next(choice for choice in choices if choice == value)
 
 
 def check_seed(seed: Any) -> int | None:
     return None if seed is None else check_int("seed", seed, -(2**63), 2**64 - 1)
 
 
+def memory_limit(root: Path = Path("/")) -> int:
+    """The machine's memory or, if it is lower, the limit of a control group around this process."""
+    limits, membership = [psutil.virtual_memory().total], root / "proc/self/cgroup"
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        for folder in (Path(group), *Path(group).parents):
+            file = root / "sys/fs/cgroup" / controllers / folder.relative_to("/") / name
+            if os.access(file, os.R_OK) and (text := file.read_text().strip()).isdecimal():
+                limits.append(int(text))
+    return min(limits)
+
+
 def check_fits_in_memory(num_bytes: int, what: str, way_out: str) -> None:
     # Asking the system costs more than a small request does.
-    if num_bytes > 2**28 and num_bytes > (total := psutil.virtual_memory().total):
+    if num_bytes > 2**28 and num_bytes > (total := memory_limit()):
         raise ValueError(
             f"{what} would take {num_bytes / 2**30:,.1f} GiB, but this machine has "
             f"{total / 2**30:,.1f} GiB. {way_out}"

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 Array = np.ndarray
@@ -19,15 +21,27 @@ LANES = 16
 _HELPERS_VERSION = zlib.crc32(Path(__file__).read_bytes())
 
 
+class _OptionalCache(FunctionCache):
+    """A full disk or a file of another user costs only the time to compile."""
+
+    def load_overload(self, *args: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(*args)
+
+    def save_overload(self, *args: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(*args)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiles on first call, releases the GIL, and caches on disk where a folder is writable."""
     # Numba's cache watches only the kernel's own file, so this file's checksum joins its name.
     function.__qualname__ += f"_{_HELPERS_VERSION:08x}"
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:
-        return njit(**options)(function)
+    compiled = njit(**options)(function)
+    with suppress(RuntimeError):
+        compiled._cache = _OptionalCache(function)  # All that `cache=True` does.
+    return compiled
 
 
 def splat(builder: Any, value: Any, lanes: int) -> Any:

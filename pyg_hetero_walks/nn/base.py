@@ -8,12 +8,22 @@ import torch
 from torch import Tensor
 
 from ..checks import FilePath, check_fits_in_memory
-from ..graph import EdgeType, GraphInput, GraphOptions, NodeIndex, Schema, as_typed_graph
+from ..graph import (
+    EdgeType,
+    GraphInput,
+    GraphOptions,
+    NodeIndex,
+    Schema,
+    TypedGraph,
+    as_typed_graph,
+)
+from ..graph.fingerprint import Fingerprint, edge_fingerprint, other_graph, require_same_content
 from ..kernels.threads import own_torch
 from ..sampler.keys import derive_key, key_from_torch
-from .io import FORMAT_VERSION, Saved, open_model, write_model_file
+from .io import FORMAT_VERSION, Saved, open_model, read_graph, write_model_file
 from .ops import Table, gather_dot, new_rows
 from .options import Options, OptionsAsSignature
+from .train.checkpoint import weights_digest
 from .train.schedule import Clock
 
 MODELS: dict[str, type["WalkModel"]] = {}
@@ -41,7 +51,10 @@ class Model(torch.nn.Module):
         super().__init__()
         reading = {f.name: keywords.pop(f.name) for f in fields(GraphOptions) if f.name in keywords}
         self.options: Any = self.Options(**keywords)
-        self.graph = data.graph if isinstance(data, Saved) else as_typed_graph(data, **reading)
+        self.graph = (
+            data.graph if isinstance(data, Saved) else as_typed_graph(data, **reading).both_ways()
+        )
+        self._edges_seen: Fingerprint | None = None
         self.schema, self.clock = self.graph.schema, Clock()
         self._build()
         if isinstance(data, Saved):
@@ -62,6 +75,7 @@ class Model(torch.nn.Module):
         self.clock.epoch = 0
         key = key_from_torch() if self.options.seed is None else self.clock.key
         self._initialize(torch.Generator().manual_seed(key))
+        self.clock.start = weights_digest(self)
 
     @property
     def device(self) -> torch.device:
@@ -74,6 +88,30 @@ class Model(torch.nn.Module):
                 "with load(path, data)"
             )
 
+    def refuse_seen_links(self, train: GraphInput, edge_type: EdgeType, pairs: Tensor) -> None:
+        """Raises unless the model never saw `pairs`, which were hidden from `train`."""
+        if self.graph.num_edges:
+            if num_seen := self.graph.has_edges(edge_type, pairs).sum():
+                raise ValueError(
+                    f"{num_seen} test links of {edge_type} are in the graph that this model was "
+                    "trained on. Fit it on split.train"
+                )
+        elif not self._has_links_of(read_graph(train, self.graph), edge_type):
+            raise ValueError(
+                f"This model was trained on other links of {edge_type} than split.train has, and "
+                "may have seen the test links. Fit it on split.train, or give it its own graph "
+                "with load(path, data)"
+            )
+
+    def _has_links_of(self, train: TypedGraph, edge_type: EdgeType) -> bool:
+        seen = self._fingerprint().get("links", {}).get(edge_type)
+        return seen == edge_fingerprint(train)["links"][edge_type]
+
+    def _fingerprint(self) -> Fingerprint:
+        if self._edges_seen is None:
+            self._edges_seen = edge_fingerprint(self.graph)
+        return self._edges_seen
+
     def _build(self) -> None:
         """Makes the parts that follow from the options and the schema."""
 
@@ -84,6 +122,9 @@ class Model(torch.nn.Module):
         raise NotImplementedError
 
     def _restore(self, saved: Saved) -> None:
+        if saved.data is None:
+            seen = saved.state["_extra_state"].get("fingerprint", {})
+            self._edges_seen = {part: seen[part] for part in ("links", "weights") if part in seen}
         self.to(saved.dtype).load_state_dict(saved.state)
 
 
@@ -96,7 +137,8 @@ class StoredModel(Model):
 
     @classmethod
     def load(cls, path: FilePath, data: GraphInput | None = None) -> Self:
-        """Reads a saved model onto the CPU. `data` is needed only to train or extend it."""
+        """Reads a saved model onto the CPU. `data` is needed only to train or extend it, and
+        must be the graph that it was fitted on."""
         classes: list[Any] = [*(known for known in MODELS.values() if issubclass(known, cls)), cls]
         saved = open_model(path, data, by_name := {known.__name__: known for known in classes})
         return by_name[saved.model](saved, **saved.options)
@@ -121,6 +163,7 @@ class StoredModel(Model):
             "key": self.clock.key,
             "epochs": self.clock.epoch,
             "form": self._form(),
+            "fingerprint": self._fingerprint(),
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
@@ -146,6 +189,7 @@ class StoredModel(Model):
             raise ValueError(
                 f"The weights are those of {state['form']}, but this is {self._form()}"
             )
+        require_same_content(state.get("fingerprint", {}), self._fingerprint())
 
 
 class NodeModel(Model):
@@ -249,6 +293,8 @@ class WalkModel(NodeModel, StoredModel):
 
     def _restore(self, saved: Saved) -> None:
         super()._restore(saved)
+        if saved.data is not None and not torch.equal(self.is_isolated, saved.summary["isolated"]):
+            raise other_graph("isolated nodes")
         self.is_isolated = saved.summary["isolated"]
 
 

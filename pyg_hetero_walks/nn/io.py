@@ -4,18 +4,27 @@ import os
 import pickle
 import secrets
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import torch
 
 from ..checks import FilePath
 from ..graph import GraphInput, Schema, TypedGraph
+from ..graph.data_types import without_types
+from ..graph.fingerprint import read_in_order
+from ..graph.schema import DATA_EDGE_TYPE
 
 FORMAT = "pyg_hetero_walks.model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+class UnwritablePath(OSError, ValueError):
+    """Both a failed write and a bad argument."""
 
 
 class Saved(NamedTuple):
@@ -26,6 +35,7 @@ class Saved(NamedTuple):
     graph: TypedGraph
     state: dict[str, Any]
     summary: dict[str, Any]
+    data: GraphInput | None
 
     @property
     def dtype(self) -> torch.dtype:
@@ -34,27 +44,54 @@ class Saved(NamedTuple):
 
 
 def plain(value: Any) -> Any:
-    """Without NumPy scalars or custom mappings, which `weights_only=True` refuses."""
+    """In built-in types only: NumPy's scalars or an enum are what `weights_only=True` refuses."""
     if isinstance(value, Mapping):
         return {plain(key): plain(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
         return (list if isinstance(value, list) else tuple)(map(plain, value))
-    return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    for kind, convert in ((str, str.__str__), (Integral, int), (Real, float)):
+        if isinstance(value, kind):
+            return convert(value)  # type: ignore[arg-type]
+    return value
 
 
-def write_model_file(path: FilePath, content: dict[str, Any]) -> None:
+@contextmanager
+def partial_file(path: FilePath) -> Iterator[BinaryIO]:
+    """A new file beside `path`. It is deleted unless the block moves it into place."""
     target = Path(path).resolve()
     if not target.parent.is_dir() or target.is_dir():
-        raise ValueError(f"Cannot write {path}. Name a file in a folder that exists")
+        raise UnwritablePath(f"Cannot write {path}. Name a file in a folder that exists")
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with partial.open("xb") as file:
-            torch.save({"format": FORMAT, "version": FORMAT_VERSION, **plain(content)}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
+            yield file
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_model_file(path: FilePath, content: dict[str, Any]) -> None:
+    with partial_file(path) as file:
+        try:
+            torch.save({"format": FORMAT, "version": FORMAT_VERSION, **plain(content)}, file)
+        except RuntimeError as error:
+            # torch goes on to close its archive, and reports only that this failed too.
+            raise OSError(f"Cannot write {path}: {error.__context__ or error}") from error
+        file.flush()
+        os.fsync(file.fileno())
+        file.close()
+        Path(file.name).replace(Path(path).resolve())
+
+
+def _unpickled(path: FilePath) -> Any:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        # Format 1 kept type names that were NumPy's strings as they were.
+        numpy_string: list[Any] = [np.str_().__reduce__()[0], np.dtype, np.dtypes.StrDType]
+        with torch.serialization.safe_globals(numpy_string):
+            return plain(torch.load(path, map_location="cpu", weights_only=True))
 
 
 def read_model_file(path: FilePath) -> dict[str, Any]:
@@ -64,7 +101,7 @@ def read_model_file(path: FilePath) -> dict[str, Any]:
         with zipfile.ZipFile(path) as archive:
             if (damaged := archive.testzip()) is not None:
                 raise zipfile.BadZipFile(f"wrong checksum for {damaged}")
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = _unpickled(path)
     except zipfile.BadZipFile as error:
         raise ValueError(f"{path} is truncated, damaged or not a model file ({error})") from error
     except (pickle.UnpicklingError, RuntimeError) as error:
@@ -87,14 +124,20 @@ def open_model(path: FilePath, data: GraphInput | None, accepted: Collection[str
     if data is None:
         graph = TypedGraph.without_edges(schema, content["graph_options"])
     else:
-        graph = read_graph(data, content["graph_options"])
+        is_read = isinstance(data, TypedGraph)
+        graph = data if is_read else read_in_order(data, schema, content["graph_options"])
+        graph = graph if -1 in schema.reverse else graph.both_ways()
         graph.schema.require_same(schema)
-    return Saved(name, content["options"], graph, content["state"], content["graph_summary"])
+    return Saved(name, content["options"], graph, content["state"], content["graph_summary"], data)
 
 
-def read_graph(data: GraphInput, options: dict[str, Any]) -> TypedGraph:
+def read_graph(data: GraphInput, like: TypedGraph) -> TypedGraph:
     """Reads a further graph as a model's own was read."""
-    return data if isinstance(data, TypedGraph) else TypedGraph(data, **options)
+    if not isinstance(data, TypedGraph):
+        is_untyped = like.schema.edge_types == (DATA_EDGE_TYPE,)
+        data = TypedGraph(without_types(data) if is_untyped else data, **like.options)
+    # Format 1 walked a directed graph one way.
+    return data if -1 in like.schema.reverse else data.both_ways()
 
 
 def migrated_optimizer_state(stored: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A walk model that learns from batches: its loader, its optimiser and `fit`."""
 
-from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -75,7 +74,7 @@ class TrainedModel(WalkModel):
             batch_size: Start nodes per batch; the default depends on the graph's size.
             progress: Show a progress bar.
             checkpoint: A file to write every `checkpoint_seconds`, on Ctrl-C and at the end. If
-                it exists, the same call resumes from it, to the same result.
+                it exists, the same call on a new model resumes from it, to the same result.
             distributed: Share the work with the other ranks of `torch.distributed`, which must all
                 make this call. Each ends with the whole model.
         """
@@ -84,10 +83,9 @@ class TrainedModel(WalkModel):
         training = Training(
             self.batches, self.loss, self.optimizer, schedule, check_int("epochs", epochs)
         )
-        facts = {"graph checksum": self.graph.checksum} | asdict(self.options)
         seconds = check_float("checkpoint_seconds", checkpoint_seconds)
         ranks = Ranks(check_flag("distributed", distributed))
-        self._fit(training, Run(self, facts, checkpoint, seconds, ranks, progress))
+        self._fit(training, Run(self, checkpoint, seconds, ranks, progress))
         return self
 
     def _fit(self, training: Training, run: Run) -> None:

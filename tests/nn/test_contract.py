@@ -3,6 +3,8 @@
 import copy
 import io
 import pickle
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from inspect import signature
 
 import pytest
@@ -246,3 +248,50 @@ def test_an_optimizer_leaves_nothing_armed(make, data):
     torch.optim.Adam(model.parameters()).step()
     torch.testing.assert_close(model.embedding.grad, expected.to_dense())
     assert not torch.equal(model.embedding, before)
+
+
+@contextmanager
+def float64_by_default():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@every_model
+@pytest.mark.parametrize(
+    "mode", [float64_by_default, torch.inference_mode, torch.no_grad, lambda: torch.autocast("cpu")]
+)
+def test_torchs_modes_change_nothing(make, mode, data):
+    data = data.clone()
+    data["user"].x = torch.randn(120, 5)
+    options = {"use_features": True} if "use_features" in signature(make.func).parameters else {}
+    with mode():
+        model = fitted(make(data, **options), 1)
+        vectors, placed = model("user"), model.embed(data)["user"]
+    expected = fitted(make(data, **options), 1)
+    assert torch.cosine_similarity(vectors.float(), expected("user")).mean() > 0.99
+    assert torch.cosine_similarity(placed.float(), expected.embed(data)["user"]).mean() > 0.99
+
+
+@every_model
+def test_fits_in_two_threads_leave_each_other_alone(make):
+    torch.set_num_threads(2)
+    data, seen = planted_graph(1500, 600, 30, seed=0), set()
+    alone = fitted(make(data), 1)
+    with ThreadPoolExecutor(2) as pool:
+        fits = [pool.submit(lambda: fitted(make(data), 1)) for _ in range(2)]
+        while wait(fits, 0.01).not_done:
+            with ThreadPoolExecutor(1) as newcomer:
+                seen.add(newcomer.submit(torch.get_num_threads).result())
+    assert seen <= {2}
+    for fit in fits:
+        assert_same_vectors(fit.result(), alone)
+
+
+@every_model
+def test_directed_graphs_tell_the_nodes_that_edges_only_enter_apart(make):
+    data = planted_graph(120, 60, 12, seed=0).edge_type_subgraph([BUYS])
+    items = fitted(make(data, directed=True))("item").detach()
+    assert len(items.round(decimals=3).unique(dim=0)) > 50

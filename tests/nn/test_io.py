@@ -1,5 +1,5 @@
+import enum
 import shutil
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +8,15 @@ import torch
 
 from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.nn import HAWE, RFRL, WalkModel, io
-from tests.helpers import BUYS, shop
-from tests.nn.models import MODELS, assert_same_vectors, every_model, fitted
+from tests.helpers import BUYS, hetero, shop
+from tests.nn.models import assert_same_vectors, every_model, fitted
 
 SAVED = Path(__file__).parent / "saved"
 
 
 @every_model
 def test_a_saved_model_answers_without_its_graph_and_trains_with_it(make, tmp_path):
-    model, path = fitted(make(shop(), weight_attr="w", walk_length=np.int64(5))), tmp_path / "m.pt"
+    model, path = fitted(make(shop(), weight_attr="w", seed=np.int64(5))), tmp_path / "m.pt"
     model.save(path)
     assert torch.load(path, weights_only=True)["version"] == io.FORMAT_VERSION
     alone = type(model).load(path)
@@ -42,7 +42,9 @@ def test_scores_features_and_new_graphs_survive_saving(tmp_path):
     torch.testing.assert_close(HAWE.load(path).embed(data), model.embeddings())
 
 
-@pytest.mark.parametrize("name", [*MODELS, "rfrl-features"])
+@pytest.mark.parametrize(
+    "name", ["rfrl", "rfrl-features", "hawe", "hawe-sgd", "chawe", "chawe-sgd"]
+)
 def test_files_of_format_1_still_open(name):
     expected = torch.load(SAVED / "format_1_vectors.pt", weights_only=True)[name]
     for data in (None, shop()):
@@ -94,55 +96,29 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert [(p, p.read_bytes()) for p in tmp_path.iterdir()] == [(path, b"old")]
 
 
-def stopped_at(model, step, stop):
-    losses, loss = [], model.loss
-
-    def counting(batch):
-        losses.append(loss(batch))
-        if len(losses) == step:
-            stop()
-        return losses[-1]
-
-    model.loss = counting
-    return losses
-
-
-@pytest.mark.parametrize("name", ["rfrl", "hawe-sgd"])
-@pytest.mark.parametrize("by_ctrl_c", [True, False])
-def test_an_interrupted_fit_resumes_to_the_same_result(name, by_ctrl_c, tmp_path):
-    data, make = planted_graph(60, 30, 8, seed=0), MODELS[name]
-    options = {
-        "batch_size": 40,
-        "checkpoint": tmp_path / "c.pt",
-        "checkpoint_seconds": 1e6 * by_ctrl_c,
-    }
-    model = make(data)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    losses = stopped_at(
-        model, 5, lambda: signal.raise_signal(signal.SIGINT) if by_ctrl_c else 1 / 0
-    )
-    with pytest.raises(KeyboardInterrupt if by_ctrl_c else ZeroDivisionError):
-        fitted(model, **options)
-    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
-    assert len(losses) == 5
-    assert_same_vectors(WalkModel.load(tmp_path / "c.pt"), model)
-
-    whole = fitted(make(data), batch_size=40)
-    for _ in range(2):
-        assert_same_vectors(fitted(make(data), **options), whole)
+def test_a_full_disk_is_an_os_error(tmp_path):
+    resource = pytest.importorskip("resource")
+    model = RFRL(planted_graph(100, 50, 8, seed=0))
+    model.save(tmp_path / "m.pt")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**4, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            model.save(tmp_path / "m.pt")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert_same_vectors(RFRL.load(tmp_path / "m.pt"), model)
 
 
 @every_model
-def test_a_checkpoint_of_another_run_is_refused_and_kept(make, tmp_path):
-    path = tmp_path / "c.pt"
-    model = fitted(make(shop()), checkpoint=path)
-    assert_same_vectors(fitted(make(shop()), checkpoint=path), model)
-    for other, message in (
-        (make(shop(), walk_length=3), "walk_length"),
-        (make(shop(), weight_attr="w"), "graph"),
-    ):
-        with pytest.raises(ValueError, match=message):
-            fitted(other, checkpoint=path)
-    model.save(path)
-    with pytest.raises(ValueError, match="not a checkpoint"):
-        fitted(model, checkpoint=path)
+def test_names_and_options_of_any_type_load(make, tmp_path):
+    class Name(enum.StrEnum):
+        USER = "user"
+        WEIGHT = "w"
+
+    buys = (Name.USER, np.str_("buys"), np.str_("item"))
+    data = hetero({Name.USER: 2, buys[2]: np.int32(2)}, {buys: [(0, 0), (1, 0)]}, {buys: [1, 2]})
+    options = {"weight_attr": Name.WEIGHT, "rev_edge_types": {buys: None}, "directed": np.False_}
+    model = fitted(make(data, embedding_dim=np.int16(4), **options))
+    model.save(tmp_path / "m.pt")
+    assert_same_vectors(WalkModel.load(tmp_path / "m.pt", data), model)

@@ -107,7 +107,7 @@ class HAWE(TrainedModel):
 
     def sampler_for(self, data: GraphInput) -> AnonymousWalkSampler:
         """A sampler of this model's patterns on a graph, with the lexicon frozen."""
-        graph = read_graph(data, self.graph.options)
+        graph = read_graph(data, self.graph)
         for name, count in graph.schema.named_counts:
             if count and name not in self.schema.node_types:
                 raise ValueError(

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, vstack
 from torch import Tensor
 
 from ...graph import Schema
+from ...graph.fingerprint import Fingerprint, feature_fingerprint, other_graph, require_same_content
 from ...sampler.transitions import Steps
 from ..ops import sparse_matmul, sparse_rows
 from ..ops.svd import top_right_singular_vectors
@@ -19,6 +20,7 @@ _HOPS = 6
 _WIDTH = 128
 _POWER_ITERATIONS = 4
 _SPARSE_SHARE = 0.1
+_TOLERANCE = 0.1
 _SOFTNESS = 0.25
 _VALUES_PER_CHUNK = 2**24
 _MIN_SAMPLE_ROWS = 8192
@@ -82,6 +84,12 @@ def _smoothed(x: Tensor, steps: Steps) -> Tensor:
     return hop_average(x, step_matrix(steps._replace(bias_strength=0.0)), _HOPS)
 
 
+def _on_cpu(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {name: _on_cpu(value) for name, value in state.items()}
+    return state.cpu() if isinstance(state, Tensor) else state
+
+
 class FeatureEncoder(torch.nn.Module):
     """Types whose `x` has the same width share one reduction, as they often share a vocabulary.
 
@@ -104,7 +112,7 @@ class FeatureEncoder(torch.nn.Module):
         dim = self.vectors.size(1)
         width = max(_WIDTH, dim)
         reduced = torch.zeros(schema.total_nodes, width, dtype=torch.float32)
-        self._state = {"types": {}}
+        self._state = {"types": {}, "fingerprint": feature_fingerprint(features)}
         widths = list(dict.fromkeys(x.size(1) for x in features.values()))
         for group, num_columns in enumerate(widths):
             members = {name: x for name, x in features.items() if x.size(1) == num_columns}
@@ -139,6 +147,18 @@ class FeatureEncoder(torch.nn.Module):
             reduced[schema.node_range(name)] = (own - fitted["mean"]) @ rotation
         return self._bounded(_smoothed(reduced, steps))
 
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return self._state.get("fingerprint", {})
+
+    def require_same(self, features: dict[str, Tensor], schema: Schema, steps: Steps) -> None:
+        require_same_content(self.fingerprint, feature_fingerprint(features))
+        # Format 1 has no fingerprint, but its vectors follow from the features.
+        if features and not self.fingerprint:
+            difference = self.encode(features, schema, steps) - self.vectors
+            if difference.norm() > _TOLERANCE * self.vectors.norm():
+                raise other_graph("features")
+
     def _bounded(self, vectors: Tensor) -> Tensor:
         """Close to unit length, yet a single feature keeps its order and not just its sign."""
         squares = vectors.square().sum(1, keepdim=True)
@@ -148,4 +168,4 @@ class FeatureEncoder(torch.nn.Module):
         return self._state
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self._state = state
+        self._state = _on_cpu(state)

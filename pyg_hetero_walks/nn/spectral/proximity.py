@@ -7,10 +7,12 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch_geometric.data import Data, HeteroData
 
 from ...checks import check_flag, check_float, check_int
-from ...graph import GraphInput
+from ...graph import EdgeType, GraphInput, TypedGraph
 from ...graph.extension import ids_in_extension
+from ...graph.fingerprint import Fingerprint, other_graph
 from ...graph.read import read_features
 from ...kernels.threads import own_torch
 from ...sampler.transitions import Bias, check_bias, free_steps
@@ -70,7 +72,7 @@ class ProximityModel(WalkModel, LinkModel):
             fill_isolated: Also place old nodes that were isolated and now have edges.
         """
         self.require_graph("embed new nodes")
-        graph = read_graph(data, self.graph.options)
+        graph = read_graph(data, self.graph)
         old = torch.from_numpy(ids_in_extension(self.graph, graph)).to(self.embedding.device)
         vectors = self.embedding.new_zeros(graph.schema.total_nodes, self.embedding_dim)
         vectors[old] = fitted = self.all_vectors()
@@ -95,4 +97,19 @@ class ProximityModel(WalkModel, LinkModel):
 
     def _restore(self, saved: Saved) -> None:
         super()._restore(saved)
+        for relation, degree in saved.summary["in_degrees"].items():
+            if self.graph.num_edges and not torch.equal(degree, self._in_degree(relation)):
+                raise other_graph(f"links of {self.schema.edge_types[relation]}")
         self._in_degrees = saved.summary["in_degrees"]
+        if self.features is not None and isinstance(saved.data, Data | HeteroData):
+            self.features.require_same(read_features(saved.data), self.schema, self.steps)
+
+    def _fingerprint(self) -> Fingerprint:
+        return super()._fingerprint() | ({} if self.features is None else self.features.fingerprint)
+
+    def _has_links_of(self, train: TypedGraph, edge_type: EdgeType) -> bool:
+        if "links" in self._fingerprint():
+            return super()._has_links_of(train, edge_type)
+        # Format 1 has only the degrees.
+        degree = torch.from_numpy(train.in_degree(train.schema.edge_type_id(edge_type))).int()
+        return torch.equal(degree, self._in_degree(self.schema.edge_type_id(edge_type)))

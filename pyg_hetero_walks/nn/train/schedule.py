@@ -12,10 +12,14 @@ from ...sampler.keys import derive_key
 
 @dataclass
 class Clock:
-    """The key behind a model's random numbers, and how many epochs it has drawn with it."""
+    """The key behind a model's random numbers, and how many epochs it has drawn with it.
+
+    `start` is the digest of the weights that it got from `reset_parameters`.
+    """
 
     key: int = 0
     epoch: int = 0
+    start: int | None = None
 
 
 class Job(NamedTuple):
