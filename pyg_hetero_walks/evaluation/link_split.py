@@ -10,12 +10,14 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from ..checks import check_flag, check_float, check_int
-from ..graph import EdgeType
+from ..graph import EdgeType, made_from_links
+from ..graph.data_types import has_types
 from ..graph.edge_set import edge_ends, edge_keys
-from ..graph.edit import Links, Relation, contains, distinct, select_rows
-from ..graph.link_times import latest_cut, read_times
-from ..graph.read import edge_stores
-from ..graph.schema import checked_pairs
+from ..graph.edit import Links, Relation, contains, distinct, latest_cut
+from ..graph.read import edge_stores, read_edges, read_num_nodes
+from ..graph.schema import DATA_EDGE_TYPE, checked_pairs
+from ..graph.times import read_edge_times
+from ..kernels.threads import own_torch
 from .labelled_links import labelled_links, without_negatives
 
 _MAX_DRAWS = 20
@@ -42,6 +44,7 @@ class LinkSplit:
         ValueError: If a hidden link is still in `train`, in any direction or copy.
     """
 
+    @own_torch()
     def __init__(
         self,
         train: Data | HeteroData,
@@ -108,6 +111,7 @@ class LinkSplit:
         return f"LinkSplit({self.edge_type}, hidden={self.pairs.shape[1]})"
 
 
+@own_torch()
 def split_links(
     data: Data | HeteroData,
     edge_type: Any = None,
@@ -143,7 +147,7 @@ def split_links(
         hidden = np.sort(rng.choice(relation.keys, num_hidden, replace=False))
         relation.edit(train, hidden)
     else:
-        hidden = _hide_latest(train, relation, num_hidden, time_attr)
+        hidden = _hide_latest(train, links, relation, num_hidden, time_attr)
     positive = np.stack(edge_ends(hidden))
     if relation.unordered:
         positive = rng.permuted(positive, axis=0)
@@ -153,10 +157,11 @@ def split_links(
 
 
 def _hide_latest(
-    train: Data | HeteroData, relation: Relation, count: int, time_attr: str
+    train: Data | HeteroData, links: Links, relation: Relation, count: int, time_attr: str
 ) -> np.ndarray:
-    name, stores = relation.edge_type, edge_stores(train)
-    time = read_times(name, stores[name], time_attr, len(relation.row_keys[name]))
+    name, times = relation.edge_type, read_edge_times(train, links.stored, time_attr)
+    if (time := times.get(name)) is None:
+        raise ValueError(f"{name} has no attribute {time_attr!r}. Set it, or correct 'time_attr'")
     by_time = time.argsort(kind="stable")
     keys, first = np.unique(relation.row_keys[name][by_time], return_index=True)
     is_link = contains(relation.keys, keys)
@@ -168,33 +173,31 @@ def _hide_latest(
             "Leave out 'time_attr'"
         )
     hidden = keys[first_time >= cut]
-    relation.edit(train, hidden)
-    # What is left from after the cut are repeats of earlier links.
-    for copy_name in relation.copies:
-        if time_attr in (store := stores[copy_name]):
-            time = read_times(copy_name, store, time_attr, store.num_edges)
-            select_rows(store, len(time), torch.from_numpy(np.flatnonzero(time < cut)))
+    # The other rows from after the cut are repeats of earlier links.
+    relation.edit(train, hidden, dropped={name: time >= cut for name, time in times.items()})
     return hidden
 
 
 def _refuse_made_from_edges(data: Data | HeteroData) -> None:
+    ways_out = {name: f"del data.{mark}" for name, mark in made_from_links(data).items()}
+    # A dataset that an earlier release processed carries no marks.
     for name in _MADE_FROM_EDGES:
         if all(name in store for store in data.node_stores):
-            raise ValueError(
-                f"`{name}` was computed from all the edges, so it would leak the hidden links. "
-                "Split first and transform split.train. If it comes from elsewhere, rename it"
-            )
+            ways_out.setdefault(name, "rename it")
+    for name, way_out in ways_out.items():
+        raise ValueError(
+            f"`{name}` was computed from all the edges, so it would leak the hidden links. "
+            f"Split first and transform split.train. If it comes from elsewhere, {way_out}"
+        )
 
 
 def _keys_in(graph: Data | HeteroData, name: EdgeType, train: Links) -> np.ndarray:
     """The relation's links in `graph`, those that it holds for supervision included."""
-    store = edge_stores(graph).get(name, {})
-    if "edge_index" in store:
-        pairs = checked_pairs("edge_index", name, store["edge_index"], train.num_nodes)
-    else:
-        links = Links(graph)
-        pairs = np.stack(edge_ends(links.sets[links.find(name)].keys))
-    labelled = labelled_links(store, name, train.num_nodes)
+    if (edges := read_edges(graph, read_num_nodes(graph)).get(name)) is None:
+        raise ValueError(f"The test graph and 'known' need the edge type {name}, as 'train' has")
+    edge_index = torch.from_numpy(np.stack([edges.source, edges.target]))
+    pairs = checked_pairs("edge_index", name, edge_index, train.num_nodes)
+    labelled = labelled_links(graph, name, train.num_nodes)
     return edge_keys(*(pairs if labelled is None else np.hstack([pairs, labelled])))
 
 
@@ -210,7 +213,7 @@ def _test_links(
             )
         return pairs
     pairs = checked_pairs("'positive'", name, positive, links.num_nodes)
-    if "edge_label_index" in edge_stores(train)[name]:
+    if "edge_label_index" in edge_stores(train)[DATA_EDGE_TYPE if has_types(train) else name]:
         return without_negatives(pairs, links, name, known)
     return pairs
 

@@ -79,12 +79,8 @@ def check_split(split: Any) -> None:
 def refuse_seen_links(scorer: Any, split: LinkSplit) -> None:
     """Asks a model, or the model whose method `scorer` is. Bare vectors cannot tell."""
     model = getattr(scorer, "__self__", scorer)
-    graph = getattr(model, "graph", None)
-    if graph is not None and (num_seen := graph.has_edges(split.edge_type, split.positive).sum()):
-        raise ValueError(
-            f"{num_seen} test links of {split.edge_type} are in the graph that this model was "
-            "trained on. Fit it on split.train"
-        )
+    if hasattr(model, "refuse_seen_links"):
+        model.refuse_seen_links(split.train, split.edge_type, split.positive)
 
 
 def chunked_scores(

@@ -21,7 +21,8 @@ from .search import link_products, scores_links, scoring
 
 _SCORES_PER_BLOCK = 2**21
 _MIN_HEIGHT = 32
-_DEPTH = 1024
+_DEPTH = 256
+_FEW_TARGETS = 1024
 
 
 class _Block(NamedTuple):
@@ -49,7 +50,7 @@ def link_ranking(
 
     Args:
         model: A model that scores links, a function such as its `score`, or vectors by node type.
-            A `LinkRanker` lists 1,024 targets for each source, and the rest tie behind them.
+            Of over 1,024 targets a `LinkRanker` lists 256, and the rest tie behind them.
         method: How vectors make a score: "cosine" or "dot".
     """
     check_split(split)
@@ -104,8 +105,8 @@ def _standing(
         relation = model.schema.edge_type_id(split.edge_type)
         sources = model.schema.global_ids(split.edge_type[0], sources)
         if hasattr(model, "best_targets"):
-            depth = min(max(k, _DEPTH), num_targets)
-            return _by_list(model, relation, sources, depth, num_targets), _DEPTH // 4
+            depth = num_targets if num_targets <= _FEW_TARGETS else max(k, _DEPTH)
+            return _by_list(model, relation, sources, depth, num_targets), _DEPTH
         return _by_table(link_products(model, relation, sources).scores), height
     if isinstance(model, torch.nn.Module):
         raise ValueError(f"{type(model).__name__} does not score links. Pass model.embeddings()")

@@ -20,7 +20,7 @@ from ..checks import (
 from ..graph import NodeIndex, Schema
 from ..graph.edge_set import edge_keys
 from ..graph.edit import distinct
-from ..kernels.threads import own_threads
+from ..kernels.threads import own_torch
 from .products import Products, best_products
 
 _RESULTS_PER_CHUNK = 2**14
@@ -36,7 +36,7 @@ class Ranking(NamedTuple):
 @contextmanager
 def scoring() -> Iterator[None]:
     """No gradients, no lowered precision, and no spinning threads. It serves as a decorator too."""
-    with own_threads(), torch.no_grad(), torch.autocast("cpu", enabled=False):
+    with own_torch(), torch.no_grad():
         yield
 
 
@@ -123,8 +123,7 @@ def top_links(
         found = model.best_targets(relation, sources, k, keys, allowed)
     else:
         found = best_products(link_products(model, relation, sources, allowed), k, keys)
-    device = next(model.parameters(), torch.empty(0)).device
-    return _best_first(*(torch.from_numpy(x).to(device) for x in found))
+    return _best_first(*(torch.from_numpy(x).to(model.device) for x in found))
 
 
 def scores_links(model: Any) -> bool:

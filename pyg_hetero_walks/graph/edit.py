@@ -1,17 +1,18 @@
 """Removes and adds links of one relation, keeping its reverses and edge attributes in step."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
+from .data_types import has_types
 from .edge_set import EdgeSet, edge_ends, edge_keys
-from .read import edge_stores, read_edges, read_num_nodes
+from .read import edge_stores, read_edges, read_node_rows, read_num_nodes
 from .reverse import Mirror, find_mirrors, reversed_name
-from .schema import EdgeType, find_edge_type
+from .schema import DATA_EDGE_TYPE, EdgeType, find_edge_type
 
 # An opposite edge type that shares this much with a relation is its reverse, if a stale one.
 _STALE_REVERSE_SHARE = 0.9
@@ -141,6 +142,7 @@ class Relation:
         removed: np.ndarray,
         added: np.ndarray | None = None,
         donors: np.ndarray | None = None,
+        dropped: Mapping[EdgeType, np.ndarray] | None = None,
     ) -> None:
         """Changes the stores of `data`, which should be a shallow copy, but none of their tensors.
 
@@ -148,32 +150,70 @@ class Relation:
             removed: Sorted keys.
             added: [2, n] pairs, each of which takes its edge attributes from one of `donors`.
             donors: The keys of existing links.
+            dropped: Masks of further rows to remove.
         """
+        changes = {}
         for name, backwards in self.copies.items():
-            store, row_keys = edge_stores(data)[name], self.row_keys[name]
-            if "edge_index" not in store and len(row_keys) == 0:
+            if len(row_keys := self.row_keys[name]) == 0:
                 continue
-            if "edge_index" not in store or "adj_t" in store:
-                raise ValueError(
-                    f"{name} is stored as a sparse matrix, whose links cannot be edited. "
-                    "Apply ToSparseTensor afterwards"
-                )
-            rows = kept = np.flatnonzero(~contains(removed, row_keys))
-            new = np.empty((2, 0), np.int64)
-            if added is not None and donors is not None and len(row_keys):
+            is_gone = contains(removed, row_keys) | (dropped or {}).get(name, False)
+            donor_rows, new = np.empty(0, np.int64), np.empty((2, 0), np.int64)
+            if added is not None and donors is not None:
                 order = row_keys.argsort(kind="stable")
                 donor_rows = order.take(np.searchsorted(row_keys[order], donors), mode="clip")
                 new = added[::-1] if backwards else added
                 if self._symmetric[name]:
                     new, donor_rows = np.hstack([new, new[::-1]]), np.tile(donor_rows, 2)
-                rows = np.concatenate([kept, donor_rows])
-            select_rows(store, len(row_keys), torch.from_numpy(rows))
+            changes[name] = _Change(is_gone, donor_rows, new)
+        if changes and has_types(data):
+            changes = {DATA_EDGE_TYPE: _in_one_store(data, changes)}
+        stores = edge_stores(data)
+        for name, (is_gone, donor_rows, new) in changes.items():
+            store, kept = stores[name], np.flatnonzero(~is_gone)
+            if "edge_index" not in store or "adj_t" in store:
+                raise ValueError(
+                    f"{name} is stored as a sparse matrix, whose links cannot be edited. "
+                    "Apply ToSparseTensor afterwards"
+                )
+            _select_rows(store, len(is_gone), torch.from_numpy(np.append(kept, donor_rows)))
             store.edge_index[:, len(kept) :] = torch.from_numpy(new.copy())
 
 
-def select_rows(store: Any, num_rows: int, rows: Tensor) -> None:
+class _Change(NamedTuple):
+    """A store's rows that go, and [2, n] `new` pairs with the rows that they copy."""
+
+    is_gone: np.ndarray
+    donor_rows: np.ndarray
+    new: np.ndarray
+
+
+def _in_one_store(data: Data, changes: dict[EdgeType, _Change]) -> _Change:
+    """The rows are read anew, since editing another relation has moved them."""
+    stored, node_rows = read_edges(data, read_num_nodes(data)), read_node_rows(data)
+    is_gone = np.zeros(sum(len(edges.source) for edges in stored.values()), np.bool_)
+    donor_rows, new = [], []
+    for name, change in changes.items():
+        rows, ends = np.asarray(stored[name].rows), change.new
+        is_gone[rows] = change.is_gone
+        donor_rows.append(rows[change.donor_rows])
+        if node_rows is not None:
+            ends = np.stack([node_rows[name[0]][ends[0]], node_rows[name[2]][ends[1]]])
+        new.append(ends)
+    return _Change(is_gone, np.concatenate(donor_rows), np.hstack(new))
+
+
+def latest_cut(times: np.ndarray, count: int) -> Any:
+    """The time that about `count` of `times` reach, and some do not. None if all are equal."""
+    values, repeats = np.unique(times, return_counts=True)
+    if len(values) < 2:
+        return None
+    reaching = len(times) - repeats.cumsum()[:-1]
+    return values[1 + np.abs(reaching - count).argmin()]
+
+
+def _select_rows(store: Any, num_rows: int, rows: Tensor) -> None:
     others = ("edge_index", "edge_label_index", "edge_label" * ("edge_label_index" in store))
-    names = [name for name in store.edge_attrs() if name not in others] if num_rows else []
+    names = [name for name in store.edge_attrs() if name not in others]
     for name in names:
         value = store[name]
         if isinstance(value, Tensor | np.ndarray):

@@ -77,6 +77,12 @@ def test_skipping_low_products_loses_no_link(threads):
         top_links(model, BUYS, among=[500])
 
 
+def test_a_stored_link_of_weight_0_is_known():
+    data = hetero({"user": 2, "item": 3}, {BUYS: [(0, 0), (0, 1), (1, 0), (1, 1), (1, 2)]})
+    data[BUYS].edge_weight = torch.tensor([1.0, 0, 1, 1, 1])
+    assert top_links(RFRL(data, 4), BUYS, 0).node.tolist() == [[2, -1, -1]]
+
+
 def test_a_model_without_a_link_score_is_refused():
     with pytest.raises(ValueError, match="HAWE does not score links"):
         top_links(HAWE(shop(), 4), BUYS)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -15,7 +17,7 @@ from pyg_hetero_walks.evaluation import (
 )
 from pyg_hetero_walks.evaluation.links import _metrics
 from pyg_hetero_walks.nn import RFRL
-from pyg_hetero_walks.transforms import AddAnonymousWalkPE, AddEmbeddings
+from pyg_hetero_walks.transforms import AddAnonymousWalkPE, AddEmbeddings, PerturbEdges
 from tests.helpers import BUYS, FOLLOWS, RETURNS, assert_same_graph, edge_set, graphs, hetero
 
 REV_BUYS = ("item", "rev_buys", "user")
@@ -122,10 +124,12 @@ def test_a_careless_random_link_split_is_an_error(reverse_name):
         split(data, rev_edge_types=reverse)
 
 
-def test_a_model_that_saw_the_test_links_is_an_error():
+def test_a_model_that_saw_the_test_links_is_an_error_even_once_saved(tmp_path):
     data = planted_graph(50, 30, 4, seed=0)
-    with pytest.raises(ValueError, match="Fit it on split.train"):
-        link_prediction(RFRL(data, 4).score, split_links(data, BUYS))
+    RFRL(data, 4).save(tmp_path / "m")
+    for model in (RFRL(data, 4), RFRL.load(tmp_path / "m")):
+        with pytest.raises(ValueError, match="Fit it on split.train"):
+            link_prediction(model.score, split_links(data, BUYS))
 
 
 def test_concatenation_cannot_see_a_match_but_the_default_can():
@@ -142,10 +146,11 @@ def test_concatenation_cannot_see_a_match_but_the_default_can():
     assert auc == pytest.approx(dict.fromkeys(auc, 0.89), abs=0.03)
 
 
-@pytest.mark.parametrize("transform", [AddEmbeddings("hawe"), AddAnonymousWalkPE()])
-def test_splitting_after_a_transform_saw_the_links_is_an_error(transform):
+@pytest.mark.parametrize("options", [{}, {"attr_name": None}, {"attr_name": "z"}])
+@pytest.mark.parametrize("transform", [partial(AddEmbeddings, "hawe"), AddAnonymousWalkPE])
+def test_splitting_after_a_transform_saw_the_links_is_an_error(transform, options):
     with pytest.raises(ValueError, match="Split first"):
-        split_links(transform(planted_graph(20, 10, 4)), BUYS)
+        split_links(transform(**options)(planted_graph(20, 10, 4)), BUYS)
 
 
 def test_a_share_that_hides_nothing_is_refused():
@@ -222,8 +227,24 @@ def test_a_split_by_time_by_hand():
     assert pairs_of(split) == {(1, 0), (2, 1)}
     for name in (BUYS, REV_BUYS):
         assert (split.train[name].time - 2**60).tolist() == [0, 1, 2]
-    with pytest.raises(ValueError, match="no attribute 'when'"):
+    with pytest.raises(ValueError, match="attribute 'when'"):
         split_links(data, BUYS, 0.2, time_attr="when")
     data[BUYS].time = torch.zeros(6)
     with pytest.raises(ValueError, match="same 'time'"):
         split_links(data, BUYS, 0.2, time_attr="time")
+
+
+@pytest.mark.parametrize("options", [{}, {"time_attr": "time"}])
+def test_a_data_with_types_is_edited_as_its_heterogeneous_form(options):
+    data = planted_graph(30, 20, 4, seed=0)
+    for store in data.edge_stores:
+        store.time = torch.randperm(store.num_edges)
+    data = ToUndirected()(data)
+    typed = data.to_homogeneous()
+    ours, expected = (split_links(graph, BUYS, **options) for graph in (typed, data))
+    assert torch.equal(ours.positive, expected.positive)
+    perturbed = (PerturbEdges(0.2, 0.2, seed=0)(graph) for graph in (typed, data))
+    for one, other in ((ours.train, expected.train), perturbed):
+        for name, store in one.to_heterogeneous().edge_items():
+            assert torch.equal(store.edge_index, other[name].edge_index)
+            assert torch.equal(store.time, other[name].time)
