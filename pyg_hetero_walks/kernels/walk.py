@@ -15,16 +15,22 @@ BLOCK = 128
 NO_TIME = 2**31 - 1
 # After this many more rejections than a row has edges, weighing them all is cheaper.
 SPARE_TRIES = 8
+ID_BITS = 21
+DROPPED_BITS = 31 - (63 - 2 * ID_BITS)
 
 
 class SecondOrder(NamedTuple):
-    """node2vec's factors, scaled to at most 1, and each node's neighbours sorted by id."""
+    """node2vec's factors, scaled to at most 1, and each node's neighbours sorted by id.
+
+    `sieve` is a Bloom filter over each row, which spares most searches in it.
+    """
 
     back: float
     near: float
     far: float
     rowptr: Array
     col: Array
+    sieve: Array
 
 
 class Timeline(NamedTuple):
@@ -56,6 +62,7 @@ def walk(
     relation: Array,
     alias: Array,
     row_shift: Array,
+    packed: Array | None,
     second_order: SecondOrder | None,
     timeline: Timeline | None,
     restart: float | None,
@@ -84,6 +91,8 @@ def walk(
     next digit of a number from that slice. Together they then cover the possible first steps
     evenly, with the same expected frequencies as independent walks.
 
+    `packed`, from `pack_alias`, gives the same nodes with one read, but not the edges to them.
+
     With the chance `restart`, a step leads along no edge to the start, where the walk begins anew.
 
     A block of walks advances together, and each pass prefetches what the next one reads, so
@@ -99,7 +108,7 @@ def walk(
     depth = np.empty(BLOCK, np.int64)
     previous = np.empty(BLOCK, np.int64)
     clock = np.empty(BLOCK, np.int64)
-    lists = np.empty((3, BLOCK), np.int64)
+    lists = np.empty((2, BLOCK), np.int64)
     last_step = len(row_shift) - 1
     start, repeat = divmod(first_walk, walks_per_start)
     for block_begin in range(first_walk, last_walk, BLOCK):
@@ -128,7 +137,8 @@ def walk(
                 bits[w] = random_bits(walk_key[w], step)
 
             if timeline is not None:
-                draw_open_edges(timeline, row[:size], clock, bits, stratified, fraction, chosen)
+                digits = fraction[: size * stratified]
+                draw_open_edges(timeline, np.arange(size), row, clock, bits, digits, chosen)
             else:
                 for w in range(size):
                     edge = -1
@@ -141,26 +151,28 @@ def walk(
                                 # The fresh draw refills the low bits that reading a digit uses up.
                                 rest = fraction[w] * uint64(degree) + uint64(edge - begin)
                                 edge, fraction[w] = begin + below(fraction[w], degree), rest
-                            prefetch(col, edge)
-                            if len(alias):
-                                prefetch(alias, 2 * edge)
+                            if packed is not None:
+                                prefetch(packed, edge)
+                            else:
+                                prefetch(col, edge)
+                                if len(alias):
+                                    prefetch(alias, 2 * edge)
                     chosen[w] = edge
 
-                if len(alias):
+                if packed is None and len(alias):
                     for w in range(size):
                         edge = chosen[w]
                         if edge >= 0:
-                            coin = np.int64(bits[w] & uint64(0x7FFFFFFF))
-                            edge += alias[uint64(edge), 1] * (coin > alias[uint64(edge), 0])
+                            chosen[w] = edge = resolve_alias(alias, edge, bits[w])
                             prefetch(col, edge)
-                            chosen[w] = edge
 
             if second_order is not None:
+                near_ptr, sieve = second_order.rowptr, second_order.sieve
                 walks = (row[:size], previous, clock, bits, chosen)
                 redraw_rejected(rowptr, col, alias, second_order, timeline, walks, lists)
                 for w in range(size):
                     previous[w] = node_out[uint64(position - step_stride + w * walk_stride)]
-                    prefetch(second_order.rowptr, previous[w])
+                    prefetch(sieve, near_ptr[max(previous[w], 0)] >> 2)
 
             if timeline is not None:  # noqa: SIM102
                 if timeline.advances:
@@ -183,11 +195,18 @@ def walk(
                     node_out[uint64(position + w * walk_stride)] = node
             else:
                 for w in range(size):
-                    node, next_row = -1, -1
-                    if chosen[w] >= 0:
-                        node = col[uint64(chosen[w])]
+                    edge, node, next_row = chosen[w], -1, -1
+                    if edge >= 0:
+                        if packed is not None:
+                            entry = packed[uint64(edge)]
+                            margin = (entry >> 2 * ID_BITS) - (coin_of(bits[w]) >> DROPPED_BITS)
+                            node = (entry >> ID_BITS if margin < 0 else entry) & 2**ID_BITS - 1
+                            if margin == 0:
+                                node = col[resolve_alias(alias, edge, bits[w])]
+                        else:
+                            node = col[uint64(edge)]
                         next_row = node + next_shift
-                    prefetch(rowptr, next_row)
+                        prefetch(rowptr, next_row)
                     row[w] = next_row
                     node_out[uint64(position + w * walk_stride)] = node
 
@@ -195,6 +214,24 @@ def walk(
                 for w in range(size):
                     taken = relation[uint64(chosen[w])] if chosen[w] >= 0 else -1
                     relation_out[uint64(position + w * walk_stride)] = taken
+
+
+@kernel
+def coin_of(bits: int) -> int:
+    return np.int64(bits & uint64(0x7FFFFFFF))
+
+
+@kernel
+def resolve_alias(alias: Array, edge: int, bits: int) -> int:
+    return edge + alias[uint64(edge), 1] * (coin_of(bits) > alias[uint64(edge), 0])
+
+
+@kernel
+def pack_alias(col: Array, alias: Array, packed: Array) -> None:
+    """The leading bits of each threshold and both of its nodes, in a third less than the tables."""
+    for edge in range(len(col)):
+        threshold, other = np.int64(alias[edge, 0]), np.int64(col[edge + alias[edge, 1]])
+        packed[edge] = (threshold >> DROPPED_BITS << ID_BITS | other) << ID_BITS | col[edge]
 
 
 @kernel
@@ -215,55 +252,79 @@ def redraw_rejected(
 ) -> None:
     """Keeps each chosen edge with the chance of its factor, and draws again until one is kept."""
     row, previous, clock, bits, chosen = walks
-    pending, unsure, rejected = lists[0], lists[1], lists[2]
-    near_ptr, near_col = rule.rowptr, rule.col
-    low, high = min(rule.near, rule.far), max(rule.near, rule.far)
+    pending, unsure = lists[0], lists[1]
+    back, near, far, near_ptr, near_col, sieve = rule
     num_pending = 0
     for w in range(len(row)):
-        pending[num_pending] = w
+        pending[uint64(num_pending)] = w
         num_pending += (chosen[w] >= 0) & (previous[w] >= 0)
 
     tries = 0
     while num_pending:
-        # Only a coin between the two factors needs to know whether the candidate is near.
         num_unsure = num_rejected = 0
-        for w in pending[:num_pending]:
-            coin = as_share(random_bits(bits[uint64(w)], 0))
-            is_back = col[uint64(chosen[uint64(w)])] == previous[uint64(w)]
-            unsure[uint64(num_unsure)] = rejected[uint64(num_rejected)] = w
-            num_unsure += (not is_back) & (coin >= low) & (coin < high)
-            num_rejected += coin >= (rule.back if is_back else high)
-        for w in unsure[:num_unsure]:
-            before = uint64(previous[uint64(w)])
-            prefetch(near_col, (near_ptr[before] + near_ptr[before + uint64(1)]) >> 1)
-        for w in unsure[:num_unsure]:
-            near = is_near(near_ptr, near_col, previous[uint64(w)], col[uint64(chosen[uint64(w)])])
-            rejected[uint64(num_rejected)] = w
-            num_rejected += near != (rule.near > rule.far)
+        for i in range(num_pending):
+            w = uint64(pending[i])
+            node, coin = col[uint64(chosen[w])], as_share(random_bits(bits[w], 0))
+            is_back = node == previous[w]
+            is_unsure = False
+            if near != far:
+                word, mask = sieve_place(near_ptr, previous[w], node)
+                matters = (coin < near) != (coin < far)
+                is_unsure = matters & (sieve[word] & mask == mask) & (not is_back)
+            unsure[uint64(num_unsure)] = pending[uint64(num_rejected)] = w
+            num_unsure += is_unsure
+            num_rejected += (coin >= (back if is_back else far)) & (not is_unsure)
+        for i in range(num_unsure):
+            w = pending[uint64(num_rejected)] = uint64(unsure[i])
+            found = is_near(near_ptr, near_col, previous[w], col[uint64(chosen[w])])
+            num_rejected += found != (near > far)
 
-        tries += 1
-        num_pending = 0
-        for w in rejected[:num_rejected]:
-            draw = bits[uint64(w)] = random_bits(bits[uint64(w)], 1)
-            begin = rowptr[uint64(row[uint64(w)])]
-            degree = rowptr[uint64(row[uint64(w)] + 1)] - begin
-            if tries > SPARE_TRIES + degree:
-                chances = edge_chances(alias, timeline, row[w], clock[w], begin, degree)
-                chosen[w] = begin + pick_by_factor(chances, col[begin:], rule, previous[w], draw)
-                continue
+        tries, num_pending = tries + 1, num_rejected
+        for i in range(num_pending):
+            w = uint64(pending[i])
+            draw = bits[w] = random_bits(bits[w], 1)
             if timeline is not None:
-                draw_open_edges(
-                    timeline, row[w : w + 1], clock[w:], bits[w:], False, bits[w:], chosen[w:]
-                )
-            else:
-                edge = begin + below(draw, degree)
-                if len(alias):
-                    toss = np.int64(draw & uint64(0x7FFFFFFF))
-                    edge += alias[uint64(edge), 1] * (toss > alias[uint64(edge), 0])
-                prefetch(col, edge)
-                chosen[uint64(w)] = edge
-            pending[uint64(num_pending)] = w
-            num_pending += 1
+                continue
+            begin = rowptr[uint64(row[w])]
+            edge = begin + below(draw, rowptr[uint64(row[w] + 1)] - begin)
+            if len(alias):
+                edge = resolve_alias(alias, edge, draw)
+            prefetch(col, edge)
+            chosen[w] = edge
+        if timeline is not None:
+            draw_open_edges(timeline, pending[:num_pending], row, clock, bits, bits[:0], chosen)
+
+        if tries % SPARE_TRIES == 0:
+            num_pending = 0
+            for j in pending[:num_rejected]:
+                begin, degree = rowptr[row[j]], rowptr[row[j] + 1] - rowptr[row[j]]
+                if tries > SPARE_TRIES + degree:
+                    chances = edge_chances(alias, timeline, row[j], clock[j], begin, degree)
+                    pick = pick_by_factor(chances, col[begin:], rule, previous[j], bits[j])
+                    chosen[j] = begin + pick
+                else:
+                    pending[num_pending] = j
+                    num_pending += 1
+
+
+@kernel
+def sieve_place(rowptr: Array, node: int, other: int) -> tuple[int, int]:
+    """The word and its three bits that stand for an edge. Four edges share a word."""
+    mixed = uint64(other + 1) * uint64(0x9E3779B97F4A7C15)
+    begin = rowptr[uint64(node)]
+    word = (begin + below(mixed, rowptr[uint64(node + 1)] - begin)) >> 2
+    mask = uint64(0)
+    for shift in (22, 28, 34):
+        mask |= uint64(1) << (mixed >> uint64(shift) & uint64(63))
+    return uint64(word), mask
+
+
+@kernel
+def fill_sieve(rowptr: Array, col: Array, sieve: Array) -> None:
+    for node in range(len(rowptr) - 1):
+        for edge in range(rowptr[node], rowptr[node + 1]):
+            word, mask = sieve_place(rowptr, node, col[edge])
+            sieve[word] |= mask
 
 
 @kernel
@@ -302,9 +363,13 @@ def edge_chances(
     chances = np.zeros(degree)
     if timeline is not None:
         first, run_chance = np.empty(timeline.max_runs, np.int64), np.empty(timeline.max_runs)
-        left = timeline.weight_left
-        for i in range(find_open_runs(timeline, row, clock, first, run_chance)):
-            end = timeline.run_edges[timeline.row_runs[row] + i + 1]
+        row_runs, run_edges, run_weight, time, left, strength = timeline[:6]
+        runs = (row_runs[row], row_runs[row + 1])
+        num_runs = find_open_runs(
+            run_edges, run_weight, time, left, strength, runs, clock, first, run_chance
+        )
+        for i in range(num_runs):
+            end = run_edges[runs[0] + i + 1]
             for edge in range(first[i], end):
                 share = 1 / (end - first[i])
                 if len(left):
@@ -322,31 +387,39 @@ def edge_chances(
 
 
 @kernel
-def find_open_runs(timeline: Timeline, row: int, clock: int, first: Array, chance: Array) -> int:
-    """Each run's first open edge and its chance, as if the closed edges did not exist.
+def find_open_runs(
+    run_edges: Array,
+    run_weight: Array,
+    time: Array,
+    weight_left: Array,
+    strength: float,
+    runs: tuple[int, int],
+    clock: int,
+    first: Array,
+    chance: Array,
+) -> int:
+    """The first open edge and the chance of a row's runs, as if the closed edges did not exist.
 
-    Returns the number of the row's runs, or 0 if none has an open edge.
+    Returns the number of runs, or 0 if none has an open edge.
     """
-    first_run = timeline.row_runs[row]
-    num_runs = timeline.row_runs[row + 1] - first_run
+    num_runs = runs[1] - runs[0]
     total = present = 0.0
     for i in range(num_runs):
-        low, end = timeline.run_edges[first_run + i], timeline.run_edges[first_run + i + 1]
+        low, end = run_edges[runs[0] + i], run_edges[runs[0] + i + 1]
         size = end - low
         while size > 1:
             half = size >> 1
-            low += half * (timeline.time[uint64(low + half - 1)] < clock)
+            low += half * (time[uint64(low + half - 1)] < clock)
             size -= half
-        first[i] = low = low + (timeline.time[low] < clock)
+        first[i] = low = low + (time[low] < clock)
         chance[i] = 0.0
         if low < end:
-            chance[i] = timeline.weight_left[low] if len(timeline.weight_left) else end - low
+            chance[i] = weight_left[low] if len(weight_left) else end - low
             total += chance[i]
-            present += timeline.run_weight[first_run + i]
-    strength = timeline.bias_strength
+            present += run_weight[runs[0] + i]
     for i in range(num_runs):
         if chance[i] > 0:
-            biased = timeline.run_weight[first_run + i] / present
+            biased = run_weight[runs[0] + i] / present
             chance[i] = strength * biased + (1 - strength) * chance[i] / total
     return num_runs if total > 0 else 0
 
@@ -354,19 +427,28 @@ def find_open_runs(timeline: Timeline, row: int, clock: int, first: Array, chanc
 @kernel
 def draw_open_edges(
     timeline: Timeline,
+    walks: Array,
     row: Array,
     clock: Array,
     bits: Array,
-    stratified: bool,
     fraction: Array,
     chosen: Array,
 ) -> None:
-    """Each walk's next edge among those that its clock leaves open, or -1."""
+    """Each walk's next edge among those that its clock leaves open, or -1.
+
+    `fraction` is empty unless the walks are stratified.
+    """
     first, chance = np.empty(timeline.max_runs, np.int64), np.empty(timeline.max_runs)
-    left = timeline.weight_left
-    for w in range(len(row)):
+    row_runs, run_edges, run_weight, time, left, strength = timeline[:6]
+    stratified = len(fraction) > 0
+    for w in walks:
         chosen[w] = -1
-        num_runs = find_open_runs(timeline, row[w], clock[w], first, chance) if row[w] >= 0 else 0
+        if row[w] < 0:
+            continue
+        runs = (row_runs[row[w]], row_runs[row[w] + 1])
+        num_runs = find_open_runs(
+            run_edges, run_weight, time, left, strength, runs, clock[w], first, chance
+        )
         if num_runs == 0:
             continue
         # `place` goes from a share of the row to one of the run, and then to one of the edge.
@@ -375,7 +457,7 @@ def draw_open_edges(
             if chance[i] > 0 and rest >= 0:
                 run, place = i, min(rest / chance[i], 1 - 2.0**-40)
                 rest -= chance[i]
-        edge, end = first[run], timeline.run_edges[timeline.row_runs[row[w]] + run + 1]
+        edge, end = first[run], run_edges[runs[0] + run + 1]
         if len(left):
             wanted, size = (1 - place) * left[edge], end - edge
             while size > 1:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from ..checks import check_choice, check_float
 from ..graph import EdgeType, Schema, TypedGraph
 from ..kernels.csr import build_alias_table, step_probabilities
 from ..kernels.threads import run_split
-from ..kernels.walk import SecondOrder, Timeline, walk
+from ..kernels.walk import ID_BITS, SecondOrder, Timeline, fill_sieve, pack_alias, walk
 from .timeline import TimedEdges, build_timeline
 
 Bias = str | Mapping[Any, float] | None
@@ -33,6 +34,14 @@ class Transitions:
     second_order: SecondOrder | None = None
     timeline: Timeline | None = None
     restart: float | None = None
+
+    @cached_property
+    def _packed(self) -> np.ndarray | None:
+        if len(self.alias) == 0 or self.col.max() >> ID_BITS:
+            return None
+        packed = np.empty(len(self.col), np.int64)
+        pack_alias(self.col, self.alias, packed)
+        return packed
 
     def of_kind(self, graph: TypedGraph, p: float, q: float, restart: float) -> "Transitions":
         return replace(self, second_order=_second_order(graph, p, q), restart=restart or None)
@@ -62,7 +71,9 @@ class Transitions:
         node = empty(shape, np.int64)
         relation = np.full(shape if relations else 0, -1, self.relation.dtype)
         table = (self.rowptr, self.col, self.relation, self.alias, self.row_shift)
-        kinds = (self.second_order, self.timeline, self.restart)
+        needs_edges = relations or self.second_order or self.restart
+        packed = None if needs_edges else self._packed
+        kinds = (packed, self.second_order, self.timeline, self.restart)
         clocks = np.zeros(len(starts), np.int64) if clocks is None else clocks
         streams = np.arange(len(starts)) if streams is None else streams
         origin = (starts, clocks, streams, walks_per_start)
@@ -177,14 +188,15 @@ def _second_order(graph: TypedGraph, p: float, q: float) -> SecondOrder | None:
     """A node is near another that any relation links to it, whatever the walk may take."""
     if p == q == 1:
         return None
-    col = graph.col
+    col, sieve = graph.col, np.zeros(graph.num_edges // 4 + 1, np.uint64)
     if q != 1:
+        fill_sieve(graph.rowptr, col, sieve)
         size = (graph.schema.total_nodes,) * 2
         rowptr = graph.rowptr.astype(np.int32) if graph.num_edges < 2**31 else graph.rowptr
         matrix = csr_array((np.empty(len(col), np.bool_), col, rowptr), size)
         col = col if matrix.has_sorted_indices else matrix.sorted_indices().indices
     scale = min(p, 1, q)
-    return SecondOrder(scale / p, float(scale), scale / q, graph.rowptr, col)
+    return SecondOrder(scale / p, float(scale), scale / q, graph.rowptr, col, sieve)
 
 
 def check_walk_kind(p: Any, q: Any, restart: Any) -> tuple[float, float, float]:
