@@ -1,7 +1,11 @@
-"""A user's own tables in, embeddings under their own ids out."""
+"""A user's own tables in, embeddings and rankings under their own ids out."""
 
-from .build import EdgeTable, NodeIds, NodeTable, from_tables
-from .results import read_embeddings, write_embeddings
+from .build import from_tables
+from .edges import EdgeTable
+from .ids import NodeIds
+from .nodes import NodeTable
+from .rankings import recommend, similar
+from .results import read_embeddings, read_graph, write_embeddings
 
 __all__ = [
     "EdgeTable",
@@ -9,5 +13,8 @@ __all__ = [
     "NodeTable",
     "from_tables",
     "read_embeddings",
+    "read_graph",
+    "recommend",
+    "similar",
     "write_embeddings",
 ]

@@ -1,214 +1,178 @@
 """From tables of text ids to a `HeteroData`."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
-from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from ..checks import check_fits_in_memory, check_flag
 from ..graph import EdgeType
-from .delimited import simplified
-from .source import Column, Source
-
-
-@dataclass(frozen=True)
-class EdgeTable:
-    """A table of edges with its columns chosen, by name or position.
-
-    By default the ends are the columns named after their types (`user` or `user_id`), else the
-    first two, and the weight is a column named `weight`, if there is one.
-    """
-
-    table: Any
-    source: Column | None = None
-    target: Column | None = None
-    weight: Column | None = None
-
-
-@dataclass(frozen=True)
-class NodeTable:
-    """A table with one row per node. `label` becomes `y`, and `features` become `x`.
-
-    By default the id is the column named after the type or `id`, else the first. Given a bare table
-    instead of this class, a column named `label` is the label and all others are features.
-    """
-
-    table: Any
-    id: Column | None = None
-    label: Column | None = None
-    features: Sequence[Column] = ()
-
-
-class NodeIds(dict[str, list[str]]):
-    """Each node type's ids in row order.
-
-    Attributes:
-        classes: For each type with labels, the label behind each value of `y`.
-    """
-
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        self.classes: dict[str, list[str]] = {}
-
-    def rows(self, node_type: str, ids: Iterable[Any] | str) -> Tensor:
-        """The rows of one or more ids."""
-        if node_type not in self:
-            raise ValueError(f"Unknown node type {node_type!r}. Use one of {list(self)}")
-        wanted = [str(i).strip() for i in ([ids] if isinstance(ids, str | int) else ids)]
-        rows = pc.index_in(pa.array(wanted, pa.string()), pa.array(self[node_type], pa.string()))
-        if rows.null_count:
-            raise ValueError(
-                f"There is no {node_type} with the id {wanted[rows.to_pylist().index(None)]!r}"
-            )
-        return torch.tensor(rows.to_numpy(), dtype=torch.long)
+from .edges import Edges, EdgeTable, Missing, read_edges
+from .encoding import encode
+from .ids import NodeIds, number_nodes
+from .names import is_id_name, spelled_as
+from .nodes import Nodes
+from .values import is_no_number
 
 
 def from_tables(
-    edges: Mapping[EdgeType, Any],
+    edges: Mapping[EdgeType, Any] | Sequence[Any],
     nodes: Mapping[str, Any] | None = None,
     *,
     ids: Mapping[str, Sequence[str]] | None = None,
+    skip_missing: bool = False,
+    missing: Collection[str] | None = None,
 ) -> tuple[HeteroData, NodeIds]:
-    """Builds a graph from DataFrames or from CSV, TSV and Parquet files.
+    r"""Builds a graph from DataFrames, text files and Parquet files.
 
-    Ids are text, without surrounding spaces. Every row becomes an edge, with its weight in
-    `edge_weight`. Nodes are numbered as they first appear: in `ids`, in `nodes`, then in `edges`.
+    Ids are text, without surrounding spaces. Every row becomes an edge. Nodes are numbered as they
+    first appear: in `ids`, in `nodes`, then in `edges`.
 
     Args:
-        edges: A table or an `EdgeTable` for each (source type, relation, target type).
+        edges: A table or an `EdgeTable` for each (source type, relation, target type). Or a list
+            of them, whose types and relations are then read off the tables.
         nodes: A table or a `NodeTable` for some types. A node that it lacks gets the label -1 and
             features of 0.
-        ids: The ids of an earlier graph, whose nodes then keep their rows, as `embed` needs.
+        ids: Those of an earlier graph, whose nodes then keep their rows, and whose labels and
+            features keep their meaning, as `embed` and `refit` need.
+        skip_missing: Leave out the rows that lack an end, and warn of how many.
+        missing: What stands for no id, besides an empty cell. By default `NULL`, `\N` and the like.
     """
-    if not isinstance(edges, Mapping) or not edges:
-        raise ValueError("'edges' must be a dict such as {('user', 'buys', 'item'): 'buys.csv'}")
-    mentions: dict[str, list[pa.Array]] = {
-        t: [pa.array(known, pa.large_string())] for t, known in (ids or {}).items()
-    }
+    if isinstance(missing, str):
+        raise ValueError(f"'missing' must be a list. Write [{missing!r}]")
+    specs = _edge_tables(edges)
+    earlier = ids if isinstance(ids, NodeIds) else NodeIds(ids or {})
+    tables = {t: Nodes(t, table) for t, table in (nodes or {}).items()}
+    listed = {i for table in tables.values() for i in table.odd_ids()}
+    known: dict[str, pa.Array] = defaultdict(lambda: pa.array([], pa.large_string()))
+    for node_type, own in earlier.items():
+        known[node_type] = text = pa.array(list(map(str, own)), pa.large_string())
+        listed.update(text.filter(is_no_number(text)).to_pylist())
+    types = _named_types([*earlier, *tables, *(t for spec in specs for t in spec.types or ())])
+    node_ids = NodeIds()
+    rule = Missing(missing, listed, check_flag("skip_missing", skip_missing))
+    relations = _read_relations(specs, types, rule, node_ids.skipped)
 
-    def mention(node_type: str, values: pa.Array) -> tuple[str, int]:
-        mentions.setdefault(node_type, []).append(values)
-        return node_type, len(mentions[node_type]) - 1
-
-    node_tables = {t: _read_nodes(t, table) for t, table in (nodes or {}).items()}
-    described = {t: mention(t, table[0]) for t, table in node_tables.items()}
-    ends, weights = {}, {}
-    for edge_type, table in edges.items():
-        *columns, weights[edge_type] = _read_edges(edge_type, table)
-        ends[edge_type] = [
-            mention(t, values) for t, values in zip(edge_type[::2], columns, strict=True)
-        ]
-
-    data, node_ids = HeteroData(), NodeIds()
-    rows: dict[tuple[str, int], Tensor] = {}
-    for node_type, parts in mentions.items():
-        encoded = pa.concat_arrays(parts).dictionary_encode()
-        node_ids[node_type] = encoded.dictionary.to_pylist()
-        data[node_type].num_nodes = len(encoded.dictionary)
-        numbers = torch.from_numpy(encoded.indices.to_numpy().astype(np.int64))
-        rows |= {
-            (node_type, i): part for i, part in enumerate(numbers.split(list(map(len, parts))))
-        }
-    for edge_type, places in ends.items():
-        data[edge_type].edge_index = torch.stack([rows[place] for place in places])
-        if weights[edge_type] is not None:
-            data[edge_type].edge_weight = torch.from_numpy(weights[edge_type])
-    for node_type, (_, labels, features) in node_tables.items():
-        store, own = data[node_type], rows[described[node_type]]
-        if labels is not None:
-            classes = node_ids.classes[node_type] = sorted(
-                set(labels.unique().to_pylist()) - {""}, key=_label_order
-            )
-            y = pc.index_in(labels, pa.array(classes, pa.large_string())).fill_null(-1)
-            store.y = torch.full((store.num_nodes,), -1).index_put_(
-                (own,), torch.tensor(y.to_numpy()).long()
-            )
-        if features:
-            store.x = torch.zeros(store.num_nodes, len(features))
-            store.x[own] = torch.from_numpy(np.stack(features, axis=1))
+    ends = defaultdict(list)
+    for (source, _, target), relation in relations.items():
+        ends[source].append(relation.ends[0].dictionary)
+        ends[target].append(relation.ends[1].dictionary)
+    data, rows = HeteroData(), {}
+    for node_type in dict.fromkeys([*earlier, *tables, *ends]):
+        columns, table = ends[node_type], tables.get(node_type)
+        if table is not None:
+            linked = pa.concat_arrays([*columns, known[node_type]])
+            columns = [table.read_ids(linked, missing).dictionary_decode(), *columns]
+        node_ids[node_type], found = number_nodes(known[node_type], columns)
+        data[node_type].num_nodes = len(node_ids[node_type])
+        rows[node_type] = iter(found)
+        _keep_earlier(node_type, node_ids, earlier)
+        if table is not None:
+            _describe(data[node_type], node_ids, table, next(rows[node_type]))
+    for edge_type, relation in relations.items():
+        store = data[edge_type]
+        pairs = np.empty((2, len(relation.ends[0])), np.int64)
+        for node_type, end, out in zip(edge_type[::2], relation.ends, pairs, strict=True):
+            next(rows[node_type]).take(end.indices.to_numpy(), out=out, mode="clip")
+        store.edge_index = torch.from_numpy(pairs)
+        store.update({key: torch.from_numpy(value) for key, value in relation.attributes.items()})
+    for name, count in node_ids.skipped.items():
+        warnings.warn(f"{name}: skipped {count:,} row(s) without an end", stacklevel=2)
     return data, node_ids
 
 
-def _names_for(node_type: str) -> tuple[str, ...]:
-    return simplified(node_type), f"{simplified(node_type)}_id", f"{simplified(node_type)}id"
-
-
-def _weight_column(spec: EdgeTable, source: Source) -> int | None:
-    return source.find("weight") if spec.weight is None else source.column(spec.weight)
-
-
-def open_edge_table(spec: EdgeTable, node_types: Sequence[str] = ()) -> tuple[Source, list[int]]:
-    """The table, and the columns of its two ends."""
-    chosen = (spec.source, spec.target)
-    expected = [simplified(c) for c in chosen if isinstance(c, str)] or [
-        n for t in node_types for n in _names_for(t)
-    ]
-    source = spec.table
-    if not isinstance(source, Source):
-        source = Source(source, f"The table of {' -> '.join(node_types)}", expected)
-    columns = [None if column is None else source.column(column) for column in chosen]
-    if len(set(node_types)) == 2:
-        named = [source.find(*_names_for(t)) for t in node_types]
-        columns = [
-            n if c is None and n not in columns else c for c, n in zip(columns, named, strict=True)
-        ]
-    weight = _weight_column(spec, source)
-    unused = [i for i in source.named_columns() if i not in (*columns, weight)]
-    if len(unused) < columns.count(None):
+def _edge_tables(edges: Any) -> list[EdgeTable]:
+    if not isinstance(edges, Mapping | list | tuple) or not edges:
         raise ValueError(
-            f"{source.name} needs two columns of ids, but has {source.headers}. Separate columns "
-            "with commas, semicolons or tabs"
+            "'edges' must be a dict such as {('user', 'buys', 'item'): 'buys.csv'}, or a list of "
+            "tables such as ['buys.csv']"
         )
-    return source, [unused.pop(0) if column is None else column for column in columns]
+    tables = edges.values() if isinstance(edges, Mapping) else edges
+    specs = [table if isinstance(table, EdgeTable) else EdgeTable(table) for table in tables]
+    for i, key in enumerate(edges if isinstance(edges, Mapping) else ()):
+        if not (isinstance(key, tuple) and len(key) == 3 and all(isinstance(n, str) for n in key)):
+            raise ValueError(f"The key {key!r} must be (source type, relation, target type)")
+        specs[i] = replace(specs[i], types=key[::2], name=key[1])
+    return specs
 
 
-def _read_edges(edge_type: EdgeType, table: Any) -> tuple[pa.Array, pa.Array, np.ndarray | None]:
-    if not (
-        isinstance(edge_type, tuple)
-        and len(edge_type) == 3
-        and all(isinstance(n, str) for n in edge_type)
-    ):
-        raise ValueError(f"The key {edge_type!r} must be (source type, relation, target type)")
-    spec = table if isinstance(table, EdgeTable) else EdgeTable(table)
-    source, (first, second) = open_edge_table(spec, edge_type[::2])
-    weight = _weight_column(spec, source)
-    return (
-        source.ids(first),
-        source.ids(second),
-        None if weight is None else source.numbers(weight, 0),
-    )
+def _named_types(names: list[str]) -> list[str]:
+    types = list(dict.fromkeys(names))
+    for name in filter(is_id_name, types):
+        if (other := spelled_as(name, [t for t in types if t != name])) != name:
+            raise ValueError(f"{name!r} and {other!r} are one node type. Use one name for it")
+    return types
 
 
-def _read_nodes(node_type: str, table: Any) -> tuple[pa.Array, pa.Array | None, list[np.ndarray]]:
-    spec = table if isinstance(table, NodeTable) else NodeTable(table)
-    if isinstance(spec.features, str):
-        raise ValueError(f"'features' must be a list of columns. Write [{spec.features!r}]")
-    expected = [simplified(c) for c in (spec.id, spec.label, *spec.features) if isinstance(c, str)]
-    source = Source(spec.table, f"The table of {node_type}", expected)
-    if not source.named_columns():
-        raise ValueError(f"{source.name} has no columns")
-    id_column = (
-        source.find(*_names_for(node_type), "id") if spec.id is None else source.column(spec.id)
-    )
-    id_column = source.named_columns()[0] if id_column is None else id_column
-    if spec is table:
-        label = None if spec.label is None else source.column(spec.label)
-        features = [source.column(column) for column in spec.features]
-    else:
-        label = source.find("label")
-        features = [i for i in source.named_columns() if i not in (id_column, label)]
+def _read_relations(
+    specs: list[EdgeTable], types: list[str], missing: Missing, skipped: dict[str, int]
+) -> dict[EdgeType, Edges]:
+    relations: dict[EdgeType, Edges] = {}
+    spelling = {t: t for t in types}
+    for spec in specs:
+        source = spec.open()
+        found, num_skipped = read_edges(spec, source, spelling.values(), len(specs) == 1, missing)
+        if num_skipped:
+            skipped[source.name] = skipped.get(source.name, 0) + num_skipped
+        for relation in found:
+            first, name, second = relation.edge_type
+            for node_type in (first, second):
+                if node_type not in spelling:
+                    spelling[node_type] = spelled_as(node_type, spelling.values())
+            edge_type = spelling[first], name, spelling[second]
+            if edge_type not in relations:
+                relations[edge_type] = relation
+            elif relation.may_join and relations[edge_type].may_join:
+                relations[edge_type] = relations[edge_type].joined(relation)
+            else:
+                raise ValueError(
+                    f"Two tables make the relation {edge_type}. Join them, or name one with name="
+                )
+    return relations
 
-    ids = source.ids(id_column)
-    is_repeat = ids.dictionary_encode().indices.to_numpy() != np.arange(len(ids))
-    if is_repeat.any():
-        row = int(is_repeat.argmax())
-        source.fail(row, f"the id {ids[row].as_py()!r} is listed twice. Keep one of its rows")
-    return ids, None if label is None else source.text(label), [source.numbers(i) for i in features]
+
+def _keep_earlier(node_type: str, ids: NodeIds, earlier: NodeIds) -> None:
+    if (names := earlier.names.get(node_type)) is not None:
+        ids.names[node_type] = names + [""] * (len(ids[node_type]) - len(names))
+    if node_type in earlier.classes:
+        ids.classes[node_type] = earlier.classes[node_type]
+    if node_type in earlier.encodings:
+        ids.encodings[node_type] = earlier.encodings[node_type]
+
+
+def _describe(store: Any, ids: NodeIds, table: Nodes, rows: np.ndarray) -> None:
+    """Gives the nodes at `rows` the names, labels and features of their table."""
+    node_type, num_nodes = table.node_type, store.num_nodes
+    table.refuse_repeats(rows)
+    ids.listed[node_type] = torch.from_numpy(rows)
+    if (names := table.names()) is not None:
+        everyone = np.array(ids.names.get(node_type, [""] * num_nodes), object)
+        everyone[rows] = names
+        ids.names[node_type] = everyone.tolist()
+    if (labels := table.labels()) is not None:
+        found, known = set(labels.unique().to_pylist()) - {""}, ids.classes.get(node_type, [])
+        known = [] if found and found.isdisjoint(known) else known
+        classes = ids.classes[node_type] = known + sorted(found - set(known), key=_label_order)
+        y = np.full(num_nodes, -1)
+        y[rows] = pc.index_in(labels, pa.array(classes, pa.large_string())).fill_null(-1)
+        store.y = torch.from_numpy(y)
+    if encoding := table.encoding(ids.encodings.get(node_type)):
+        ids.encodings[node_type] = encoding
+        blocks = encode(table.source, encoding)
+        bounds = np.cumsum([0, *(block.shape[1] for block, _ in blocks)])
+        what = f"{bounds[-1]:,} features of {num_nodes:,} nodes"
+        check_fits_in_memory(4 * num_nodes * bounds[-1], what, "List fewer features (--features)")
+        x = np.zeros((num_nodes, bounds[-1]), np.float32)
+        for (block, own), first, last in zip(blocks, bounds, bounds[1:], strict=False):
+            x[rows, first:last] = block[own]
+        store.x = torch.from_numpy(x)
 
 
 def _label_order(label: str) -> tuple[bool, int, str]:

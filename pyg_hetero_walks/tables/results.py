@@ -1,113 +1,173 @@
-"""A folder with one Parquet file of ids and vectors per node type."""
+"""A result folder: one Parquet file of ids and vectors per node type, the model and its graph."""
 
-import os
-import tempfile
-from collections.abc import Mapping, Sequence
+import json
+import pickle
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet
 import torch
 from torch import Tensor
+from torch_geometric.data import HeteroData
 
 from ..checks import FilePath, checked_vectors
-from ..nn import WalkModel
-from .build import NodeIds
+from .folder import (
+    DETAILS_KEY,
+    GRAPH_FILE,
+    MODEL_FILE,
+    TYPE_KEY,
+    check_destination,
+    details_of,
+    file_name,
+    is_our_archive,
+    vector_files,
+)
+from .ids import NodeIds
+from .swap import scratch_in, swap_in
 
-MODEL_FILE = "model.pt"
-_TYPE_KEY = b"pyg_hetero_walks.node_type"
-
-
-def file_name(node_type: str) -> str:
-    """Percent-encodes whatever could leave the folder or hide the file."""
-    safe = (c if c.isalnum() else quote(c, safe=" ") for c in node_type)
-    return "".join(safe).replace(".", "%2E", node_type.startswith(".")) + ".parquet"
-
-
-def result_files(folder: Path) -> dict[str, Path]:
-    files = {}
-    for path in sorted(folder.glob("*.parquet")):
-        try:
-            node_type = (
-                (pyarrow.parquet.read_schema(path).metadata or {}).get(_TYPE_KEY, b"").decode()
-            )
-        except (pa.ArrowInvalid, OSError):
-            continue
-        # A renamed copy is the user's own file.
-        if path.name == file_name(node_type):
-            files[node_type] = path
-    return files
+_GRAPH_FORMAT = "pyg_hetero_walks.graph"
+_GRAPH_VERSION = 1
 
 
-def check_destination(folder: FilePath, overwrite: bool) -> None:
-    path = Path(folder)
-    if path.exists() and not path.is_dir():
-        raise ValueError(f"{path} is a file. Choose a folder for the results")
-    if not overwrite and path.exists() and any(path.iterdir()):
-        raise ValueError(
-            f"{path} is not empty. Choose another folder, or ask to overwrite (--overwrite)"
-        )
+def file_names(node_types: Iterable[str]) -> list[str]:
+    """Those of a result with a model and a graph."""
+    return [*map(file_name, node_types), MODEL_FILE, GRAPH_FILE]
 
 
 def write_embeddings(
     folder: FilePath,
     embeddings: Mapping[str, Tensor],
     ids: Mapping[str, Sequence[str]],
-    model: WalkModel | None = None,
+    model: Any = None,
     *,
+    data: HeteroData | None = None,
+    settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
+    keep: Collection[FilePath] = (),
 ) -> None:
-    """Writes `<node type>.parquet` with the columns `id` and `embedding`, and `model.pt`.
+    """Writes `<node type>.parquet` with the columns `id`, `name` if known, and `embedding`.
 
-    Nothing appears in the folder until every file is complete. `overwrite` replaces an earlier
-    result, and leaves files of other names alone.
+    The folder gets all the files or none.
+
+    Args:
+        model: Becomes `model.pt`.
+        data, settings: The graph, and plain values that say how it was read, become `graph.pt`.
+            The commands `recommend`, `evaluate` and `refit` need it.
+        overwrite: Replace an earlier result. No other file is ever replaced.
+        keep: Files that may already lie in a folder that counts as empty.
     """
-    check_destination(folder, overwrite)
-    if len({file_name(node_type).lower() for node_type in ids}) < len(ids):
-        raise ValueError(f"Two of the types {list(ids)} differ only in letter case. Rename one")
+    extras = [name for name, part in ((MODEL_FILE, model), (GRAPH_FILE, data)) if part is not None]
+    names = [*map(file_name, ids), *extras]
+    check_destination(folder, overwrite, names, keep)
+    described = ids if isinstance(ids, NodeIds) else NodeIds(ids)
     path = Path(folder).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(
-        prefix=".partial-", dir=path if path.exists() else path.parent
-    ) as scratch:
-        for node_type, names in ids.items():
-            vectors = checked_vectors(embeddings, node_type, len(names)).cpu()
-            column = pa.FixedSizeListArray.from_arrays(vectors.reshape(-1).numpy(), vectors.size(1))
-            table = pa.table(
-                {"id": pa.array(names, pa.string()), "embedding": column},
-                metadata={_TYPE_KEY: node_type},
-            )
-            pyarrow.parquet.write_table(
-                table, Path(scratch, file_name(node_type)), use_dictionary=False
-            )
-        if model is not None:
-            model.save(Path(scratch, MODEL_FILE))
+    is_new = not path.exists()
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        with scratch_in(path) as new:
+            for node_type, own in ids.items():
+                vectors = checked_vectors(embeddings, node_type, len(own)).cpu()
+                with (new / file_name(node_type)).open("wb") as file:
+                    table = _table(node_type, vectors, described, extras)
+                    pyarrow.parquet.write_table(table, file, use_dictionary=False)
+            if model is not None:
+                model.save(new / MODEL_FILE)
+            if data is not None:
+                _write_graph(new / GRAPH_FILE, data, settings or {})
+            swap_in(new, check_destination(folder, overwrite, names, keep))
+    finally:
+        if is_new:
+            with suppress(OSError):
+                path.rmdir()
 
-        path.mkdir(exist_ok=True)
-        stale = set(result_files(path).values())
-        for file in list(Path(scratch).iterdir()):
-            os.replace(file, path / file.name)
-            stale.discard(path / file.name)
-        for file in stale:
-            file.unlink()
+
+def _table(node_type: str, vectors: Tensor, ids: NodeIds, extras: list[str]) -> pa.Table:
+    columns = {"id": pa.array(ids[node_type], pa.string())}
+    if node_type in ids.names:
+        columns["name"] = pa.array(ids.names[node_type], pa.string())
+    columns["embedding"] = pa.FixedSizeListArray.from_arrays(
+        vectors.reshape(-1).numpy(), vectors.size(1)
+    )
+    details = {
+        "position": list(ids).index(node_type),
+        "files": extras,
+        "classes": ids.classes.get(node_type),
+        "encoding": ids.encodings.get(node_type),
+    }
+    return pa.table(columns, metadata={TYPE_KEY: node_type, DETAILS_KEY: json.dumps(details)})
+
+
+def stored_types(folder: FilePath) -> dict[str, Path]:
+    if not (files := vector_files(Path(folder))):
+        raise ValueError(f"{folder} holds no embeddings. Give the folder that `embed` wrote")
+    return files
 
 
 def read_embeddings(
     folder: FilePath, node_types: Sequence[str] | None = None
 ) -> tuple[dict[str, Tensor], NodeIds]:
     """The vectors and ids of some or all node types of a result folder."""
-    files = result_files(Path(folder))
-    if not files:
-        raise ValueError(f"{folder} holds no embeddings. Give the folder that `embed` wrote")
-    embeddings, ids = {}, NodeIds()
+    return _read(folder, node_types, ["id", "name", "embedding"])
+
+
+def _read(
+    folder: FilePath, node_types: Sequence[str] | None, columns: list[str]
+) -> tuple[dict[str, Tensor], NodeIds]:
+    files, embeddings, ids = stored_types(folder), {}, NodeIds()
     for node_type in files if node_types is None else node_types:
         if node_type not in files:
             raise ValueError(f"{folder} has no node type {node_type!r}. Use one of {list(files)}")
-        table = pyarrow.parquet.ParquetFile(files[node_type]).read()
-        column = table["embedding"].combine_chunks()
-        embeddings[node_type] = torch.tensor(column.flatten().to_numpy()).view(
-            -1, column.type.list_size
-        )
-        ids[node_type] = table["id"].to_pylist()
+        with files[node_type].open("rb") as file:
+            table = pyarrow.parquet.ParquetFile(file).read(columns)
+        ids[node_type], details = table["id"].to_pylist(), details_of(table.schema)
+        if "embedding" in columns:
+            column = table["embedding"].combine_chunks()
+            values = torch.tensor(column.flatten().to_numpy())
+            embeddings[node_type] = values.view(-1, column.type.list_size)
+        if "name" in table.column_names:
+            ids.names[node_type] = table["name"].to_pylist()
+        if details.get("classes") is not None:
+            ids.classes[node_type] = details["classes"]
+        if details.get("encoding") is not None:
+            ids.encodings[node_type] = details["encoding"]
     return embeddings, ids
+
+
+def _write_graph(path: Path, data: HeteroData, settings: Mapping[str, Any]) -> None:
+    stores = {
+        key: {name: value.cpu() for name, value in store.items() if isinstance(value, Tensor)}
+        for key, store in (*data.node_items(), *data.edge_items())
+    }
+    content = {"format": _GRAPH_FORMAT, "version": _GRAPH_VERSION, "stores": stores}
+    try:
+        with path.open("wb") as file:
+            torch.save(content | {"settings": json.dumps(settings)}, file)
+    except RuntimeError as error:
+        raise OSError(f"Cannot write {GRAPH_FILE}. Is the disk full? ({error})") from error
+
+
+def read_graph(folder: FilePath) -> tuple[HeteroData, NodeIds, dict[str, Any]]:
+    """The graph, the ids and the settings of a result folder."""
+    ids, path = _read(folder, None, ["id", "name"])[1], Path(folder, GRAPH_FILE)
+    if not is_our_archive(path):
+        raise ValueError(
+            f"{folder} holds vectors, but no whole {GRAPH_FILE}. Run `embed` again, or give "
+            "write_embeddings the graph as data="
+        )
+    try:
+        content = torch.load(path, weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError) as error:
+        raise ValueError(f"{path} is damaged. Run `embed` again") from error
+    if content["format"] != _GRAPH_FORMAT or content["version"] > _GRAPH_VERSION:
+        raise ValueError(f"{path} is not a graph of this release. Upgrade pyg_hetero_walks")
+    data = HeteroData()
+    for key, store in content["stores"].items():
+        if isinstance(key, str):
+            if key not in ids:
+                raise ValueError(f"{folder} lacks {file_name(key)}. Put it back, or run `embed`")
+            data[key].num_nodes = len(ids[key])
+        data[key].update(store)
+    return data, ids, json.loads(content["settings"])

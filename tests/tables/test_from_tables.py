@@ -1,4 +1,5 @@
 import csv
+import gzip
 
 import pandas as pd
 import pyarrow as pa
@@ -28,15 +29,6 @@ def rows(table, edge_type=BUYS):
     )
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="buys [1].csv"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return write
-
-
 @pytest.mark.parametrize("edge_type", [BUYS, ("customer", "buys", "product")])
 @pytest.mark.parametrize(
     "text",
@@ -51,6 +43,12 @@ def write(tmp_path):
         "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
         CLEAN.replace("user,item,weight", ' User ,"ITEM", Weight'),
         "Purchases\n\n" + CLEAN,
+        CLEAN.replace(",", "::"),
+        CLEAN.replace(",", " "),
+        CLEAN.replace(",", "   ").replace("\n", " \n "),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("007,", '"007" , ').replace("NA", '"NA"').replace("ë", "e\u0308"),
+        '# Made by "me\n#\n' + CLEAN.replace("Zoë", "# a, b, c\n#done\nZoë"),
         '"Purchases,\n2026",,\n' + CLEAN,
         "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
     ],
@@ -134,7 +132,16 @@ def test_labels_features_and_earlier_ids(write):
         ("a,b\nc,d\nuser,item\ne,f\n", "line 1 looks like data"),
         ("Sales, all\nwho,what\nu1,i1\nu2,i2\n", "both line 1 and line 2"),
         ("details,more,values\nwho,what,n\nann,NA,1\nbob,x,2\n", "both line 1 and line 2"),
-        ("user item\na b\n", "two columns"),
+        ("user\na\n", "two columns"),
+        ('user,item\n"Big" Hall,x\nBig Hall,y\n', "line 2 has a quote.*--no-quotes"),
+        ('user,item,note\na,b,ok\nc,d,"Odd\ne,f,ok\n', "line 3 has a quote"),
+        ('user,item,note\na,b,"Odd\nc,d,ok\ne,f,5"\n', "line 2 opens a quote that takes in"),
+        ('user,item,note\na,b,"two\nlines"\nc,,x\n', "line 4: the id in 'item' is missing"),
+        ("user,item,stars\na,b,1\nc,2\nd,e,3\n", "line 3 has 2 cell"),
+        ("user,item\na,b\nuser,item\nc,d\n", "line 3: the header comes again"),
+        ("user,item\na,b\n# c,d\n", "line 3 could be a comment"),
+        ("user,item\nu1,i1\nTotal,1\n", "line 3.*looks like a sum"),
+        ("user,item\na,1.23457E+11\n", "line 2.*ids may have merged"),
         ("", "is empty"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
@@ -159,3 +166,83 @@ def test_a_bad_file_is_reported_with_its_line(text, message, write):
 def test_other_bad_input(edges, message):
     with pytest.raises(ValueError, match=message):
         from_tables(edges)
+
+
+def test_quotes_can_be_plain_characters_or_trusted(write):
+    file = write('user\titem\n"Big" Hall\tx\nBig Hall\t"y\n')
+    assert rows(EdgeTable(file, quotes=False)) == [('"Big" Hall', "x"), ("Big Hall", '"y')]
+    file = write('user,item,note\na,b,"Sum\n1,200,300"\nc,d,"Good\nfast, cheap, small"\n')
+    assert rows(EdgeTable(file, quotes=True)) == [("a", "b"), ("c", "d")]
+    assert len(rows(write('user,item,note\nc,d,"Good\nfast, cheap, small"\n'))) == 1
+
+
+def test_rows_that_look_like_comments_or_stop_early_are_kept(write):
+    assert rows(write("user,item\n#a,c#\n#b,x\n")) == [("#a", "c#"), ("#b", "x")]
+    assert rows(write("user,item,note\na,b,\nc,d\ne,f,ok\n")) == [*zip("ace", "bdf", strict=True)]
+    assert rows(write("Sales, 2026\n" + CLEAN)) == ROWS
+
+
+def test_gzip_and_folders_of_parts(write, tmp_path):
+    packed = gzip.compress(CLEAN.encode())
+    assert rows(write(packed, "buys.csv.gz")) == ROWS
+    with pytest.raises(ValueError, match="cannot be read"):
+        rows(write(packed[:-12], "cut.csv.gz"))
+    frame = pd.DataFrame(ROWS, columns=["user", "item", "weight"])
+    frame.to_parquet(tmp_path / "by_user", partition_cols=["user"])
+    assert sorted(rows(tmp_path / "by_user")) == sorted(ROWS)
+    (parts := tmp_path / "parts").mkdir()
+    (parts / "_SUCCESS").touch()
+    frame[:2].to_parquet(parts / "part-0.parquet")
+    frame[2:].to_parquet(parts / "part-1.parquet")
+    assert rows(parts) == ROWS
+
+
+@pytest.mark.parametrize("marker", ["", "NULL", r"\N", "nan", "NA"])
+def test_a_missing_end_stops_the_run_or_is_skipped_and_counted(marker, write):
+    file = write(f"user,item,weight\na,1,2\nb,{marker},\nc,3,4\n")
+    with pytest.raises(ValueError, match="line 3.*skip_missing"):
+        from_tables({BUYS: file})
+    with pytest.warns(UserWarning, match="skipped 1 row"):
+        data, ids = from_tables({BUYS: file}, skip_missing=True)
+    assert ids == {"user": ["a", "c"], "item": ["1", "3"]} and ids.skipped == {str(file): 1}
+    assert data[BUYS].edge_weight.tolist() == [2, 4]
+
+
+def test_null_can_be_an_id():
+    table = {"user": ["NULL", "b"], "item": [1, 2]}
+    assert from_tables({BUYS: table}, missing=[])[1]["user"] == ["NULL", "b"]
+
+
+def test_ids_that_pandas_made_floats_stay_one_node(write):
+    tables = {BUYS: write("user,item\na,1\nb,2\n"), HAS: write("item,tag\n2.0,x\n1.0,y\n", "t.csv")}
+    data, ids = from_tables(tables)
+    assert ids["item"] == ["1", "2"] and data[HAS].edge_index[0].tolist() == [1, 0]
+    assert ids.rows("item", [2.0, "1.0"]).tolist() == [1, 0]
+    assert from_tables(tables, ids={"item": ["2.0"]})[1]["item"] == ["2.0", "1"]
+    assert rows(write("user,item\na,1.0\nb,1.10\nc,1.1\n"))[:2] == [("a", "1.0"), ("b", "1.10")]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["1970-01-14", "1970-01-02T00:00:00"],
+        ["1970-01-14T01:00:00+01:00", "1970-01-02T00:00:00Z"],
+        ["14/01/1970", "02/01/1970"],
+        ["1/14/1970 00:00", "1/2/1970"],
+        pd.to_datetime(["1970-01-14", "1970-01-02"]),
+        [13 * 86400, 86400],
+    ],
+)
+def test_times_become_seconds(times):
+    data, _ = from_tables(
+        {BUYS: EdgeTable({"user": ["a", "b"], "item": [1, 2], "t": times}, time="t")}
+    )
+    assert data[BUYS].time.tolist() == [13 * 86400, 86400]
+
+
+@pytest.mark.parametrize(
+    ("time", "message"), [("01/02/2024", "day or the month"), ("", "a number or a date")]
+)
+def test_doubtful_times_are_refused(time, message):
+    with pytest.raises(ValueError, match=message):
+        from_tables({BUYS: EdgeTable({"user": ["a"], "item": [1], "t": [time]}, time="t")})

@@ -1,4 +1,3 @@
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -7,23 +6,8 @@ import pyarrow.parquet
 import pytest
 import torch
 
-from pyg_hetero_walks.cli import main
 from pyg_hetero_walks.nn import WalkModel
-from pyg_hetero_walks.tables import read_embeddings
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    buys = [f"U{user},{user % 2}0{item}" for user in range(8) for item in range(3)]
-    Path("buys.csv").write_text("\n".join(["User;Item", *buys]).replace(",", ";"))
-    Path("follows.tsv").write_text("when\tfollower\tfollowee\tn\nmon\tU0\tU2\t3\n")
-
-    def run(command):
-        capsys.readouterr()
-        return main(shlex.split(command)), *capsys.readouterr()
-
-    return run
+from pyg_hetero_walks.tables import from_tables, read_embeddings, read_graph
 
 
 @pytest.mark.parametrize("model", ["rfrl", "hawe", "chawe"])
@@ -64,6 +48,7 @@ def test_results_are_replaced_only_when_asked_and_other_files_stay(run):
     assert run("embed buys.csv --types buyer,item --out result --overwrite")[0] == 0
     assert {p.name for p in Path("result").iterdir()} == {
         "buyer.parquet",
+        "graph.pt",
         "item.parquet",
         "mine.parquet",
         "model.pt",
@@ -87,6 +72,12 @@ def test_names_cannot_leave_the_folder_or_steer_the_terminal(run):
         "embed buys.csv --weight sells=n --out r",
         "embed buys.csv --columns a,b --out r",
         "embed buys.csv --out follows.tsv",
+        "embed buys.csv --model nope --out r",
+        "embed buys.csv --time nope --out r",
+        "embed buys.csv --nodes usr=follows.tsv --out r",
+        "embed buys.csv --nodes follows.tsv --out r",
+        "embed buys.csv --features age --out r",
+        f"embed buys.csv --types {'u' * 300},item --out r",
         "similar nowhere user U1",
     ],
 )
@@ -108,3 +99,54 @@ def test_demo(run, monkeypatch, has_matplotlib):
     code, out, _ = run("demo")
     assert code == 0 and out.count("NMI 1.000") == 2 and "F1 0.9" in out
     assert Path("demo.png").exists() == has_matplotlib == ("`plot` extra" not in out)
+
+
+def test_options_reach_their_files(run):
+    Path("u.data").write_text("1::1::4::30\n2::1::3::10\n2::2::5::20\n")
+    Path("facts.txt").write_text("1 kind tea\n2 kind jam\n2 in \\N\n")
+    Path("people.csv").write_text("no|who|age|zip\n1|Ada|30|10\n2|Bo||20\n")
+    code, out, err = run(
+        "embed rates=u.data facts.txt --no-header --header user --types rates=user,item "
+        "--weight rates=2 --time 3 --columns facts=0,2 --relation facts=1 --types facts=item,tag "
+        "--separator facts=space --skip-missing --nodes user=people.csv --name who "
+        "--features age,zip:category --dim 8 --epochs 1 --out result"
+    )
+    assert code == 0 and "facts.txt: skipped 1 row" in err
+    assert "user: 2 nodes, with age (number), zip (category)" in out
+    data, ids, _ = read_graph("result")
+    assert data.edge_types == [("user", "rates", "item"), ("item", "kind", "tag")]
+    assert data["rates"].edge_weight.tolist() == [4, 3, 5]
+    assert data["rates"].time.tolist() == [30, 10, 20]
+    assert ids.names == {"user": ["Ada", "Bo"]}
+    assert WalkModel.load("result/model.pt", data).options.use_features
+    assert run("similar result user_id 1")[1].split()[::2] == ["2", "Bo"]
+
+
+def test_one_file_makes_several_relations(run):
+    Path("laps.csv").write_text("lapId,raceId,driverId,teamId\n1,r1,d1,t1\n2,r1,d2,t1\n")
+    assert "--columns" in run("embed laps.csv --out r")[2]
+    columns = "--columns driverId,raceId --columns driverId,teamId"
+    out = run(f"embed laps.csv {columns} --dim 4 --epochs 1 --out r")[1]
+    assert "driver -laps-> race: 2" in out and "driver -laps-> team: 2" in out
+
+
+@pytest.mark.parametrize("name", ["item.parquet", "model.pt", "graph.pt"])
+def test_a_file_in_the_way_is_found_before_training_and_stays(run, name):
+    Path("r").mkdir()
+    torch.save({"mine": 1}, f"r/{name}")
+    code, _, err = run("embed buys.csv --out r --overwrite")
+    assert code == 1 and "not part of an earlier result" in err and "%" not in err
+    assert torch.load(f"r/{name}") == {"mine": 1} and len(list(Path("r").iterdir())) == 1
+
+
+def test_a_checkpoint_may_lie_in_the_result_but_not_take_its_place(run):
+    command = "embed buys.csv --dim 4 --epochs 1 --out r --checkpoint"
+    assert "both read and replaced" in run(f"{command} r/model.pt")[2]
+    assert run(f"{command} r/run.pt")[0] == 0 and Path("r/run.pt").exists()
+
+
+def test_the_model_opens_with_the_graph_rebuilt_from_its_ids(run):
+    run("embed buys.csv --dim 4 --epochs 1 --out r")
+    vectors, ids = read_embeddings("r")
+    data, _ = from_tables({("user", "buys", "item"): "buys.csv"}, ids=ids)
+    assert torch.equal(WalkModel.load("r/model.pt", data)("user"), vectors["user"])
