@@ -55,7 +55,8 @@ def find_header(
     comment = [cell.strip() for cell in file.last_comment]
     if len(comment) == len(names) and (is_known(comment) or _names_ends(comment)):
         return comment, 0
-    if below and expected and is_known(below[0]):
+    is_comment = names[0].startswith("#") and " " in "".join(c[first].as_py() for c in file.columns)
+    if below and (expected or is_comment) and is_known(below[0]):
         return list(below[0]), first + 2
 
     where = f"{file.path}, line {file.line(first)}"
@@ -64,7 +65,8 @@ def find_header(
     way_up = "Delete what is above the column names, or pass header=True (--header)"
     for i in (i for i, row in enumerate(below[:10], first + 1) if is_known(row) and expected):
         raise ValueError(f"{where} looks like data, but line {file.line(i)} is a header. {way_up}")
-    if len(below) > 2 and (is_known(below[0]) or _stands_out(below[0], below[1:], 2)):
+    is_second_plain = len(below) > 2 and (is_known(below[0]) or _stands_out(below[0], below[1:], 2))
+    if is_second_plain or (is_comment and below):
         lines = f"line {file.line(first)} and line {file.line(first + 1)}"
         raise ValueError(f"{file.path}: both {lines} could be the header. {way_up}")
     if by_position and not _stands_out(names, below, 0):

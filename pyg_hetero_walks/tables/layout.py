@@ -41,6 +41,9 @@ def find_relation(source: Source) -> int | None:
         # Gephi's column of that name tells the direction.
         if found is not None and matches(_sample(source, found), "(?i)^(un)?directed$").any():
             return None
+        is_between = len(source.headers) == 3 and named_pairs(source.headers[::2])
+        if found is None and is_between and _is_text(source, 1) and not _is_detail(source, 1):
+            return 1
     return found if len(source.named_columns()) > 2 else None
 
 

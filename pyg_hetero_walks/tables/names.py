@@ -76,5 +76,6 @@ def named_pairs(headers: Sequence[str]) -> list[tuple[int, int, str, str]]:
         for target, target_stem in marked.get(second, ())
         if source_stem == target_stem
         or (len(first) > 1 and is_id_name(headers[source]) and is_id_name(headers[target]))
+        or (first in ("source", "src", "from") and source_stem and target_stem)
         or headers[source].startswith(":")
     ]

@@ -18,7 +18,7 @@ WHOLE_NUMBER = r"^-?(0|[1-9]\d*)(\.0+)?$"
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = (
     rf"^(\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?[-/. ](\d\d?|{_MONTH})[-/. ]\d{{4}}"
-    rf"|{_MONTH} \d\d?, \d{{4}})($|[ T]\d)"
+    rf"|\d\d?/\d\d?/\d\d|{_MONTH} \d\d?, \d{{4}})($|[ T]\d)"
 )
 _DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y")
 _NAMED_DAYS = ("%d-%b-%Y", "%d %b %Y", "%b %d, %Y")
@@ -149,7 +149,8 @@ def seconds(
     for day, hour in product(readings, _HOURS):
         found = _since_1970(pc.strptime(text, day + hour, "s", error_is_null=True))
         readings[day] = np.fmax(readings[day], found)
-    is_dated = matches(coded.dictionary, DATE)
+    # strptime would take the year 24 for 24 AD.
+    is_dated = matches(coded.dictionary, r"\d{4}")
     unread = {day: (np.isnan(found) | ~is_dated) & ~is_missing for day, found in readings.items()}
     best = min(unread, key=lambda day: (unread[day].sum(), day != day_format))
     source.refuse(column, unread[best], f"but must be a date written like 2024-12-31{advice}")

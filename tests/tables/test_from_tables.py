@@ -132,6 +132,7 @@ def test_labels_features_and_earlier_ids(write):
         ("a,b\nc,d\nuser,item\ne,f\n", "line 1 looks like data"),
         ("Sales, all\nwho,what\nu1,i1\nu2,i2\n", "both line 1 and line 2"),
         ("details,more,values\nwho,what,n\nann,NA,1\nbob,x,2\n", "both line 1 and line 2"),
+        ("#made here, today\nwho,what\na,b\n", "both line 1 and line 2"),
         ("user\na\n", "two columns"),
         ('user,item\n"Big" Hall,x\nBig Hall,y\n', "line 2 has a quote.*--no-quotes"),
         ('user,item,note\na,b,ok\nc,d,"Odd\ne,f,ok\n', "line 3 has a quote"),
@@ -241,7 +242,8 @@ def test_times_become_seconds(times):
 
 
 @pytest.mark.parametrize(
-    ("time", "message"), [("01/02/2024", "day or the month"), ("", "a number or a date")]
+    ("time", "message"),
+    [("01/02/2024", "day or the month"), ("", "a number or a date"), ("1/13/24", "a date")],
 )
 def test_doubtful_times_are_refused(time, message):
     with pytest.raises(ValueError, match=message):

@@ -35,6 +35,8 @@ def test_one_type_lists(header, node_type, write):
     ("text", "expected"),
     [
         ("head,relation,tail\na,r,b\nb,s,c", ["node:a r node:b", "node:b s node:c"]),
+        ("subject,verb,object\na,r,b", ["node:a r node:b"]),
+        ("from_user,to_shop\na,b", ["user:a e shop:b"]),
         ("target,source\na,b", ["node:b e node:a"]),
         (":START_ID,role,:END_ID,:TYPE\na,x,b,IN", ["node:a IN node:b"]),
         ("Id,Source,Target,Type\n0,a,b,Directed", ["node:a e node:b"]),
