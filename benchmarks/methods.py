@@ -12,7 +12,7 @@ from pyg_hetero_walks.graph import EdgeType, TypedGraph
 from pyg_hetero_walks.nn import CHAWE, HAN, HAWE, HGT, RFRL
 from pyg_hetero_walks.nn.base import split_by_type
 from pyg_hetero_walks.nn.ops import sparse_matmul
-from pyg_hetero_walks.nn.spectral.readout import step_matrix
+from pyg_hetero_walks.nn.spectral.walk_operator import step_matrix
 from pyg_hetero_walks.sampler.transitions import free_steps
 
 from . import gensim_peers, pyg_peers

@@ -44,6 +44,10 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
+def has_wide_registers(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
 def splat(builder: Any, value: Any, lanes: int) -> Any:
     """Emits a SIMD vector that holds `value` in every lane."""
     int32 = ir.IntType(32)
@@ -57,7 +61,7 @@ def row_address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any) ->
     return builder.gep(array.data, [builder.mul(row, width)]), width
 
 
-def _emit_prefetch(builder: Any, address: Any) -> None:
+def emit_prefetch(builder: Any, address: Any) -> None:
     int32 = ir.IntType(32)
     function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
     function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
@@ -72,7 +76,7 @@ def prefetch(typing_context: Any, array: Any, position: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        _emit_prefetch(builder, builder.gep(data, [args[1]]))
+        emit_prefetch(builder, builder.gep(data, [args[1]]))
 
     return types.void(array, types.int64), generate
 
@@ -84,7 +88,7 @@ def prefetch_row(typing_context: Any, x: Any, i: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         row, width = row_address(context, builder, x, args[0], args[1])
         with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (k, _):
-            _emit_prefetch(builder, builder.gep(row, [k]))
+            emit_prefetch(builder, builder.gep(row, [k]))
 
     return types.void(x, types.int64), generate
 

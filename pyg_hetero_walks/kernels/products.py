@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import LANES, Array, kernel, prefetch_row, splat
+from .jit import LANES, Array, has_wide_registers, kernel, prefetch_row, splat
 
 TILE_ROWS = 4
 ROWS_IN_CACHE = 64
@@ -81,7 +81,7 @@ def _strip(typing_context: Any, a: Any, b: Any, out: Any, layout: Any, add: Any)
                 builder.store(builder.load(total), target, align=4)
 
         # Only AVX-512 has the registers for a tile of several vectors.
-        wide = 4 if "+avx512f" in context.codegen().magic_tuple()[2] else 1
+        wide = 4 if has_wide_registers(context) else 1
         whole = builder.and_(width, index(-wide * LANES))
         for num_vectors, begin, end in ((wide, index(0), whole), (1, whole, width)):
             with cgutils.for_range_slice(builder, begin, end, index(num_vectors * LANES)) as (j, _):

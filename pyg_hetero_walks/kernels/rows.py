@@ -9,15 +9,26 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import int64, types, uint64
+from numba import types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import LANES, Array, kernel, prefetch_row, row_address, splat
+from .jit import (
+    LANES,
+    Array,
+    emit_prefetch,
+    has_wide_registers,
+    kernel,
+    prefetch_row,
+    random_bits,
+    row_address,
+    splat,
+)
 
 # Rows of a table larger than this many elements are not in the cache, and are asked for early.
 CACHED_ELEMENTS = 2**18
 LOOKAHEAD = 8
+TINY = 1e-30
 
 
 def _for_each_piece(
@@ -121,28 +132,123 @@ def add_pair_gradients(
                 _add_scaled(to_b, column, gradient[p, k], a, row)
 
 
+@intrinsic
+def _combine_row(
+    typing_context: Any,
+    matrix: Any,
+    x: Any,
+    start: Any,
+    out: Any,
+    row: Any,
+    factors: Any,
+    ahead: Any,
+) -> Any:
+    """One row of `combine_rows`, summed in registers a strip of columns at a time.
+
+    Unless `ahead` is 0, each entry asks for the row that the one so many places later will read.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        rowptr, col, value = (
+            context.make_array(kind)(context, builder, array)
+            for kind, array in zip(matrix, cgutils.unpack_tuple(builder, args[0]), strict=True)
+        )
+        own, scalars, index = args[4], cgutils.unpack_tuple(builder, args[5]), args[4].type
+        target, width = row_address(context, builder, out, args[3], own)
+
+        def load(array: Any, position: Any) -> Any:
+            loaded = builder.load(builder.gep(array.data, [position]))
+            return builder.sext(loaded, index) if isinstance(loaded.type, ir.IntType) else loaded
+
+        begin, end = load(rowptr, own), load(rowptr, builder.add(own, index(1)))
+        last_entry = builder.sub(col.nitems, index(1))
+
+        def strip(first_column: Any, lanes: int, count: int) -> None:
+            vector = ir.VectorType(target.type.pointee, lanes)
+            sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(count)]
+
+            def pieces(address: Any) -> list[Any]:
+                columns = (builder.add(first_column, index(lanes * k)) for k in range(count))
+                return [
+                    builder.bitcast(builder.gep(address, [k]), vector.as_pointer()) for k in columns
+                ]
+
+            def add(factor: Any, kind: Any, array: Any, source: Any) -> None:
+                scale, address = (
+                    splat(builder, factor, lanes),
+                    row_address(context, builder, kind, array, source)[0],
+                )
+                for total, piece in zip(sums, pieces(address), strict=True):
+                    product = builder.fmul(scale, builder.load(piece, align=4))
+                    builder.store(builder.fadd(builder.load(total), product), total)
+
+            with cgutils.for_range_slice(builder, begin, end, index(1)) as (entry, _):
+                with builder.if_then(builder.icmp_signed("!=", args[6], index(0))):
+                    later = builder.add(entry, args[6])
+                    later = builder.select(
+                        builder.icmp_signed("<", later, last_entry), later, last_entry
+                    )
+                    for piece in pieces(
+                        row_address(context, builder, x, args[1], load(col, later))[0]
+                    ):
+                        emit_prefetch(builder, piece)
+                add(builder.fmul(scalars[0], load(value, entry)), x, args[1], load(col, entry))
+            for factor, kind, array in ((scalars[1], x, args[1]), (scalars[2], start, args[2])):
+                with builder.if_then(builder.fcmp_unordered("!=", factor, factor.type(0))):
+                    add(factor, kind, array, own)
+            for total, piece in zip(sums, pieces(target), strict=True):
+                builder.store(builder.load(total), piece, align=4)
+
+        done = index(0)
+        # Only AVX-512 has the registers for the widest strip.
+        widest = [(LANES, 8)] * has_wide_registers(context)
+        for lanes, count in (*widest, (LANES, 4), (LANES, 1), (1, 1)):
+            whole = builder.and_(width, index(-lanes * count))
+            with cgutils.for_range_slice(builder, done, whole, index(lanes * count)) as (column, _):
+                strip(column, lanes, count)
+            done = whole
+
+    return types.void(matrix, x, start, out, types.int64, factors, types.int64), generate
+
+
 @kernel
 def combine_rows(
-    rowptr: Array,
-    col: Array,
-    value: Array,
+    matrix: tuple[Array, Array, Array],
+    factors: tuple[float, float, float],
     x: Array,
     start: Array,
     out: Array,
     first: int,
     last: int,
 ) -> None:
-    """`out = start + csr @ x`, with 0 for an empty `start`."""
-    is_large = x.size > 4 * CACHED_ELEMENTS
+    """`out` = `csr @ x`, `x` and `start`, each times its factor. `start` may be `out` itself.
+
+    A term of the factor 0 is not read.
+    """
+    ahead = 2 * LOOKAHEAD * (x.size > CACHED_ELEMENTS)
     for row in range(first, last):
-        for k in range(out.shape[1]):
-            out[uint64(row), k] = 0
-        if len(start):
-            _add_scaled(out, row, 1, start, row)
-        for entry in range(uint64(rowptr[row]), uint64(rowptr[row + 1])):
-            if is_large:
-                prefetch_row(x, col[min(int64(entry) + LOOKAHEAD, len(col) - 1)])
-            _add_scaled(out, row, value[entry], x, col[entry])
+        _combine_row(matrix, x, start, out, row, factors, ahead)
+
+
+@kernel
+def sum_rows(x: Array, kept: Array, out: Array, block: int, first: int, last: int) -> None:
+    """Adds up the `kept` rows of the blocks `first` to `last`, each into its row of `out`."""
+    for part in range(first, last):
+        for row in range(part * block, min((part + 1) * block, len(x))):
+            _add_scaled(out, part, kept[row], x, row)
+
+
+@kernel
+def centre_rows(x: Array, mean: Array, kept: Array, length: float, first: int, last: int) -> None:
+    """Subtracts `mean[0]` from the `kept` rows and zeroes the others. A `length` rescales each."""
+    for row in range(first, last):
+        _add_scaled(x, row, -1, mean, 0)
+        scale = x.dtype.type(kept[row])
+        if length:
+            scale *= length / np.sqrt(_dot(x, row, x, row) + TINY)
+        if scale != 1:
+            for k in range(x.shape[1]):
+                x[uint64(row), k] *= scale
 
 
 @kernel
@@ -173,3 +279,11 @@ def adagrad_rows(
         prefetch_row(table, rows[min(i + LOOKAHEAD, last - 1)])
         squares[row] += _dot(gradient, i, gradient, i) / gradient.shape[1]
         _add_scaled(table, row, -rate / (np.sqrt(squares[row]) + epsilon), gradient, i)
+
+
+@kernel
+def draw_uniform(key: int, bound: float, out: Array, first: int, last: int) -> None:
+    """Fills the flat `out` from `first` to `last` with values between `-bound` and `bound`."""
+    scale = np.float32(bound / 2**31)
+    for i in range(uint64(first), uint64(last)):
+        out[i] = np.float32(np.int32(random_bits(key, i) >> uint64(32))) * scale

@@ -4,5 +4,6 @@ from .base import MODELS, WalkModel
 from .gnn import HAN, HGT
 from .hawe import CHAWE, HAWE
 from .rfrl import RFRL
+from .spectral.model import HeteroSpectral
 
-__all__ = ["CHAWE", "HAN", "HAWE", "HGT", "MODELS", "RFRL", "WalkModel"]
+__all__ = ["CHAWE", "HAN", "HAWE", "HGT", "MODELS", "RFRL", "HeteroSpectral", "WalkModel"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, fields
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -36,6 +36,13 @@ def register(model_class: Registered) -> Registered:
     return model_class
 
 
+class Successor(NamedTuple):
+    """Stands in for the graph of a model that gets its first values from an earlier one."""
+
+    graph: TypedGraph
+    fill: Callable[[Any], None]
+
+
 class Model(torch.nn.Module):
     """A module of one graph. It makes its parts in `_build`, and fills them in `_start`.
 
@@ -47,18 +54,21 @@ class Model(torch.nn.Module):
     __signature__ = OptionsAsSignature()
 
     @own_torch()
-    def __init__(self, data: GraphInput | Saved, **keywords: Any) -> None:
+    def __init__(self, data: GraphInput | Saved | Successor, **keywords: Any) -> None:
         super().__init__()
         reading = {f.name: keywords.pop(f.name) for f in fields(GraphOptions) if f.name in keywords}
         self.options: Any = self.Options(**keywords)
-        self.graph = (
-            data.graph if isinstance(data, Saved) else as_typed_graph(data, **reading).both_ways()
-        )
+        if isinstance(data, Saved | Successor):
+            self.graph = data.graph
+        else:
+            self.graph = as_typed_graph(data, **reading).both_ways()
         self._edges_seen: Fingerprint | None = None
         self.schema, self.clock = self.graph.schema, Clock()
         self._build()
         if isinstance(data, Saved):
             self._restore(data)
+        elif isinstance(data, Successor):
+            data.fill(self)
         else:
             self.require_graph("train")
             seed = self.options.seed
@@ -196,7 +206,7 @@ class NodeModel(Model):
     """One vector per node."""
 
     def __init__(
-        self, data: GraphInput | Saved, embedding_dim: int | None = None, **options: Any
+        self, data: GraphInput | Saved | Successor, embedding_dim: int | None = None, **options: Any
     ) -> None:
         size = {} if embedding_dim is None else {"embedding_dim": embedding_dim}
         super().__init__(data, **size, **options)
@@ -256,6 +266,19 @@ class LinkModel(NodeModel):
         dot = gather_dot(link.as_source(z), link.as_target(z), place[0], place[1, :, None])
         first_target = self.schema.node_range(self.schema.edge_types[relation][2]).start
         return link.logit(dot.squeeze(1), nodes[place[1]] - first_target)
+
+    @torch.no_grad()
+    def link_vectors(self, edge_type: EdgeType | str) -> tuple[Tensor, Tensor]:
+        """Tables of the relation's sources and targets, whose dot product ranks its links."""
+        relation = self.schema.edge_type_id(edge_type)
+        ends = map(self.schema.node_range, self.schema.edge_types[relation][::2])
+        return self._link_tables(relation, *(self.all_vectors()[span] for span in ends))
+
+    def _link_tables(
+        self, relation: int, sources: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        link = self.link_score(relation)
+        return link.as_source(sources), link.as_target(targets).clone()
 
 
 class WalkModel(NodeModel, StoredModel):

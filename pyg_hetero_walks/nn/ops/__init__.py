@@ -5,7 +5,8 @@ Indices are trusted: they come from samplers, never straight from a user.
 """
 
 from .cache import ReadoutCache
-from .grouped import chosen, grouped_gram, grouped_matmul
+from .centre import centre_
+from .grouped import chosen, grouped_gram, grouped_matmul, matmul_into
 from .memory import new_rows, reused_memory
 from .pairs import gather_dot
 from .sparse import Sparse, add_sparse_matmul, beside, sparse_matmul, sparse_rows
@@ -17,11 +18,13 @@ __all__ = [
     "Table",
     "add_sparse_matmul",
     "beside",
+    "centre_",
     "chosen",
     "fill_uniform",
     "gather_dot",
     "grouped_gram",
     "grouped_matmul",
+    "matmul_into",
     "new_rows",
     "reused_memory",
     "sparse_matmul",

@@ -43,8 +43,8 @@ def _fits_kernels(*tensors: Tensor) -> bool:
     return all(t.is_cpu and t.dtype == torch.float32 and t.size(-1) in widths for t in tensors)
 
 
-def _multiply(groups: _Groups, x: Tensor, matrices: Tensor, width: int) -> Tensor:
-    out = new_rows(x, len(x), width)
+def _multiply(groups: _Groups, x: Tensor, matrices: Tensor, out: Tensor) -> Tensor:
+    width = out.size(1)
     if _fits_kernels(x, matrices, out):
         arrays = map(as_array, (x, matrices, out))
         run_on_rows(multiply_groups, len(x), x.numel() * width // _DENSE_SPEEDUP, *groups, *arrays)
@@ -73,7 +73,7 @@ class _GroupedMatmul(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, matrices: Tensor, groups: _Groups) -> Tensor:
         ctx.save_for_backward(x, matrices)
         ctx.groups = groups
-        return _multiply(groups, x, matrices, matrices.size(2))
+        return _multiply(groups, x, matrices, new_rows(x, len(x), matrices.size(2)))
 
     @staticmethod
     @once_differentiable
@@ -81,7 +81,8 @@ class _GroupedMatmul(torch.autograd.Function):
         (x, matrices), groups, grad = ctx.saved_tensors, ctx.groups, grad.contiguous()
         grad_x = grad_matrices = None
         if ctx.needs_input_grad[0]:
-            grad_x = _multiply(groups._replace(choices=~groups.choices), grad, matrices, x.size(1))
+            backwards = groups._replace(choices=~groups.choices)
+            grad_x = _multiply(backwards, grad, matrices, new_rows(x, *x.shape))
         if ctx.needs_input_grad[1]:
             grad_matrices = _outer_products(groups, x, grad, len(matrices))
         return grad_x, grad_matrices, None
@@ -97,6 +98,12 @@ def grouped_matmul(
     return _GroupedMatmul.apply(x, matrices, _Groups.of(ptr, choices))
 
 
-def grouped_gram(x: Tensor, ptr: Sequence[int]) -> Tensor:
-    """Each group's `rows.T @ rows`, without a gradient."""
-    return _outer_products(_Groups.of(ptr, None), x.detach(), x.detach(), len(ptr) - 1)
+def matmul_into(x: Tensor, matrix: Tensor, out: Tensor) -> Tensor:
+    """`x @ matrix`, written to the contiguous `out` without a gradient."""
+    return _multiply(_Groups.of([0, len(x)], None), x, matrix[None], out)
+
+
+def grouped_gram(x: Tensor, ptr: Sequence[int], y: Tensor | None = None) -> Tensor:
+    """Each group's rows of `x`, transposed, times those of `y` (default: `x`). No gradient."""
+    right = (x if y is None else y).detach()
+    return _outer_products(_Groups.of(ptr, None), x.detach(), right, len(ptr) - 1)

@@ -12,6 +12,7 @@ from .dispatch import as_array, has_kernels, run_on_rows
 from .memory import new_rows
 
 Sparse: TypeAlias = csr_array | Tensor
+Factors = tuple[float, float, float]
 
 
 def sparse_rows(rowptr: np.ndarray, col: np.ndarray, value: np.ndarray, width: int) -> csr_array:
@@ -41,11 +42,21 @@ def sparse_matmul_twin(matrix: Sparse, x: Tensor, transposed: bool = False) -> T
     return torch.sparse.mm((left.t() if transposed else left).to(dtype), x.to(dtype)).to(x.dtype)
 
 
-def _run(kernel: Any, matrix: csr_array, x: Tensor, *outputs: Tensor) -> Tensor:
-    dense = [as_array(tensor) for tensor in (x, *outputs)]
-    own = (matrix.indptr, matrix.indices, matrix.data.astype(dense[0].dtype, copy=False))
-    run_on_rows(kernel, len(outputs[-1]), len(matrix.data) * x.size(1), *own, *dense)
-    return outputs[-1]
+def _arrays(matrix: csr_array, dense: np.ndarray) -> tuple[np.ndarray, ...]:
+    return matrix.indptr, matrix.indices, matrix.data.astype(dense.dtype, copy=False)
+
+
+def _combine(matrix: csr_array, factors: Factors, *tensors: Tensor) -> Tensor:
+    x, start, out = map(as_array, tensors)
+    arrays = (_arrays(matrix, x), tuple(map(x.dtype.type, factors)), x, start, out)
+    run_on_rows(
+        combine_rows,
+        len(out),
+        (len(matrix.data) + len(out)) * x.shape[1],
+        *arrays,
+        rowptr=matrix.indptr,
+    )
+    return tensors[-1]
 
 
 class _SparseMatmul(torch.autograd.Function):
@@ -53,9 +64,11 @@ class _SparseMatmul(torch.autograd.Function):
     def forward(ctx: Any, matrix: csr_array, x: Tensor, transposed: bool) -> Tensor:
         ctx.matrix, ctx.transposed = matrix, transposed
         out = new_rows(x, matrix.shape[transposed], x.size(1), zeroed=transposed)
-        if transposed:
-            return _run(add_to_columns, matrix, x, out)
-        return _run(combine_rows, matrix, x, x[:0], out)
+        if not transposed:
+            return _combine(matrix, (1, 0, 0), x, out, out)
+        arrays = (*_arrays(matrix, rows := as_array(x)), rows, out.numpy())
+        run_on_rows(add_to_columns, len(out), len(matrix.data) * x.size(1), *arrays)
+        return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -67,9 +80,17 @@ def sparse_matmul(matrix: Sparse, x: Tensor, transposed: bool = False) -> Tensor
     return (_SparseMatmul.apply if has_kernels(x) else sparse_matmul_twin)(matrix, x, transposed)
 
 
-def add_sparse_matmul(start: Tensor, matrix: Sparse, x: Tensor, out: Tensor) -> Tensor:
-    """`start + matrix @ x` in one pass. It may overwrite `out`, which must be contiguous."""
+def add_sparse_matmul(
+    start: Tensor, matrix: Sparse, x: Tensor, out: Tensor, factors: Factors = (1, 0, 1)
+) -> Tensor:
+    """`matrix @ x`, `x` and `start`, each times its factor, added in one pass.
+
+    It may overwrite `out`, which must be contiguous, and may be `start` but not `x`.
+    """
     needs_gradient = torch.is_grad_enabled() and (start.requires_grad or x.requires_grad)
-    if needs_gradient or not has_kernels(x):
-        return start + sparse_matmul(matrix, x)
-    return _run(combine_rows, matrix, x, start, out)
+    if has_kernels(x) and not needs_gradient:
+        return _combine(matrix, factors, x, start, out)
+    total = sparse_matmul(matrix, x).mul_(factors[0])
+    for factor, term in zip(factors[1:], (x, start), strict=True):
+        total = total.add_(term, alpha=factor) if factor else total
+    return total

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from ...kernels.rows import draw_uniform
+from .dispatch import as_array, has_kernels, run_on_rows
 from .memory import new_rows
 
-_ROWS_PER_DRAW = 2**12
 _DATA: Any = Tensor.data
 _GRAD: Any = Tensor.grad
 
@@ -65,8 +65,8 @@ def take_rows(table: Tensor, rows: Tensor) -> Tensor:
 
 def fill_uniform(parameter: Tensor, bound: float, generator: torch.Generator) -> None:
     """Draws on the CPU, so that a seed gives the same start on every device."""
-    rng = np.random.default_rng(int(torch.randint(2**63 - 1, (), generator=generator)))
-    for rows in parameter.split(_ROWS_PER_DRAW):
-        # NumPy's generator is several times faster than torch's.
-        values = rng.random(rows.shape, np.float32)
-        rows.copy_(torch.from_numpy((values - 0.5) * (2 * bound)))
+    key = int(torch.randint(2**63 - 1, (), generator=generator))
+    is_direct = has_kernels(parameter) and parameter.is_contiguous()
+    out = parameter if is_direct else torch.empty(parameter.shape, dtype=torch.float32)
+    run_on_rows(draw_uniform, out.numel(), 8 * out.numel(), key, bound, as_array(out).ravel())
+    parameter.copy_(out)

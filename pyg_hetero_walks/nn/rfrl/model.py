@@ -20,8 +20,9 @@ from ..base import register, split_by_type
 from ..io import Saved
 from ..ops import fill_uniform, grouped_matmul, take_rows
 from ..options import option
-from ..spectral.proximity import ProximityModel, ProximityOptions
-from ..spectral.readout import LARGE_TABLE, smoothed_projection, spectral_start, step_matrix
+from ..spectral.proximity import Inheritance, ProximityModel, ProximityOptions
+from ..spectral.readout import LARGE_TABLE, smoothed_projection
+from ..spectral.walk_operator import WalkOperator
 from ..train.schedule import Recipe
 from ..trained import TrainedModel
 from .batches import INTER, INTRA, RFRLBatch, RFRLBatches
@@ -112,6 +113,7 @@ class RFRL(ProximityModel, TrainedModel):
         num_relations = len(self.discriminators.relation_matrix)
         self.intra_generator = NoisyGenerator(num_types, dim, 1, options.noise_std)
         self.inter_generator = NoisyGenerator(num_relations, dim, 2, options.noise_std)
+        self._first_hop = 1
         self.readout: KeptReadout | StoredVectors = KeptReadout()
         self.recipe = Recipe(
             table_lr=0.1,
@@ -133,14 +135,21 @@ class RFRL(ProximityModel, TrainedModel):
         return min(size, max(max_pairs // pairs_per_start, 1))
 
     def _initialize(self, generator: torch.Generator) -> None:
+        self._initialize_networks(generator)
+        fill_uniform(self.embedding, self.embedding.size(1) ** -0.5, generator)
+        if self.options.init == "spectral":
+            self.embedding.copy_(self._modes().solve().x.mul_(_START_NORM))
+
+    def _initialize_networks(self, generator: torch.Generator) -> None:
         self.discriminators.initialize()
         self.intra_generator.initialize(generator)
         self.inter_generator.initialize(generator)
-        fill_uniform(self.embedding, self.embedding.size(1) ** -0.5, generator)
-        if self.options.init == "spectral":
-            step = step_matrix(self.steps)
-            start = spectral_start(self.embedding.float(), step, self.schema, self.is_isolated)
-            self.embedding.copy_(start.mul_(_START_NORM))
+
+    def _inherit(self, old: Inheritance, progress: bool) -> None:
+        self._initialize_networks(torch.Generator().manual_seed(self.clock.key))
+        modes = self._modes().solve(calm_rounds=1).align(old.vectors, old.rows)
+        self.embedding.copy_(modes.x.mul_(_START_NORM))
+        self.fit(1, progress=progress)
 
     def batches(self) -> RFRLBatches:
         limit = self.options.num_fake_samples or np.iinfo(np.int64).max
@@ -193,8 +202,13 @@ class RFRL(ProximityModel, TrainedModel):
 
     def _read_out(self) -> Tensor:
         (table, projections), hops = self._readout_parameters(), self.options.smoothing_hops
-        z = smoothed_projection(table, projections, self.steps, self.schema, self.is_isolated, hops)
-        return z if self.features is None else self._joined(z, self.features.vectors)
+        if hops == 0:
+            f = grouped_matmul(table, projections, self.schema.offsets.tolist())
+            return self._with_features(f.masked_fill_(self.is_isolated.unsqueeze(1), 0))
+        # Format 1 averaged in a node's own row, and centred without a phantom node.
+        walk = WalkOperator(self.steps, self.schema, table, phantoms=self._first_hop)
+        z = smoothed_projection(table, projections, walk, self.schema, self._first_hop, hops)
+        return self._with_features(z)
 
     def _readout_parameters(self) -> list[Tensor]:
         return [self.embedding, self.discriminators.type_projection]
@@ -224,3 +238,7 @@ class RFRL(ProximityModel, TrainedModel):
         if isinstance(self.readout, StoredVectors):
             self.require_graph("take other weights")
         super()._accept(state)
+        self._first_hop = state.get("first_hop", 0)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return super().get_extra_state() | {"first_hop": self._first_hop}

@@ -13,13 +13,14 @@ from ...graph.fingerprint import Fingerprint, feature_fingerprint, other_graph, 
 from ...sampler.transitions import Steps
 from ..ops import sparse_matmul, sparse_rows
 from ..ops.svd import top_right_singular_vectors
-from .readout import hop_average, step_matrix
+from .walk_operator import WalkOperator
 
 _HOPS = 6
 # Reducing to more columns than are kept lets the graph decide which directions matter.
 _WIDTH = 128
 _POWER_ITERATIONS = 4
 _SPARSE_SHARE = 0.1
+_FORMAT_1_WEIGHTS = (0.4, 1.0)
 _TOLERANCE = 0.1
 _SOFTNESS = 0.25
 _VALUES_PER_CHUNK = 2**24
@@ -79,9 +80,9 @@ def _reduced(x: Tensor, scaling: Scaling, basis: Tensor) -> Tensor:
     return torch.cat([sparse_matmul(_scaled(chunk, scaling), basis) for chunk in chunks])
 
 
-def _smoothed(x: Tensor, steps: Steps) -> Tensor:
+def _smoothed(x: Tensor, schema: Schema, steps: Steps) -> Tensor:
     """Unbiased, since a bias towards small relations would wash features out through their hubs."""
-    return hop_average(x, step_matrix(steps._replace(bias_strength=0.0)), _HOPS)
+    return WalkOperator(steps._replace(bias_strength=0.0), schema, x).average(x, 0, _HOPS)
 
 
 def _on_cpu(state: Any) -> Any:
@@ -128,7 +129,7 @@ class FeatureEncoder(torch.nn.Module):
                 self._state["types"][name] = {"scaling": scaling, "basis": basis, "mean": mean}
                 reduced[schema.node_range(name)] = own - mean
 
-        smooth = _smoothed(reduced, steps)
+        smooth = _smoothed(reduced, schema, steps)
         rotation = torch.linalg.eigh((smooth.t() @ smooth).double()).eigenvectors
         self._state["rotation"] = rotation[:, -dim:].flip(1).float()
         vectors = smooth @ self._state["rotation"]
@@ -145,7 +146,17 @@ class FeatureEncoder(torch.nn.Module):
                 raise ValueError(f"{name!r} needs an `x` with the fitted {num_columns} columns")
             own = _reduced(features[name], fitted["scaling"], fitted["basis"])
             reduced[schema.node_range(name)] = (own - fitted["mean"]) @ rotation
-        return self._bounded(_smoothed(reduced, steps))
+        return self._bounded(_smoothed(reduced, schema, steps))
+
+    def inherit(
+        self, old: "FeatureEncoder", features: dict[str, Tensor], schema: Schema, steps: Steps
+    ) -> None:
+        self._state = old._state | {"fingerprint": feature_fingerprint(features)}
+        self.vectors.copy_(self.encode(features, schema, steps))
+
+    def joined(self, structure: Tensor, features: Tensor) -> Tensor:
+        structure_weight, feature_weight = self._state.get("weights", _FORMAT_1_WEIGHTS)
+        return torch.cat([structure_weight * F.normalize(structure), feature_weight * features], 1)
 
     @property
     def fingerprint(self) -> Fingerprint:

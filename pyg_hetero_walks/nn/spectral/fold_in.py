@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ...sampler.transitions import Steps
 from ..ops import beside, sparse_matmul
-from .readout import step_matrix
+from .walk_operator import step_matrix
 
 _MIN_ROUNDS = 8
 _MAX_ROUNDS = 100

@@ -1,7 +1,7 @@
 """What the models of proximity share: features, the link score and new nodes."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,19 +11,26 @@ from torch_geometric.data import Data, HeteroData
 
 from ...checks import check_flag, check_float, check_int
 from ...graph import EdgeType, GraphInput, TypedGraph
-from ...graph.extension import ids_in_extension
+from ...graph.extension import ids_in_extension, ids_of_old_nodes
 from ...graph.fingerprint import Fingerprint, other_graph
 from ...graph.read import read_features
+from ...graph.typed_graph import require_edges
 from ...kernels.threads import own_torch
+from ...sampler.keys import derive_key
 from ...sampler.transitions import Bias, check_bias, free_steps
-from ..base import LinkModel, WalkModel, split_by_type
+from ..base import LinkModel, Successor, WalkModel, split_by_type
 from ..io import Saved, read_graph
+from ..ops import fill_uniform
 from ..options import Options, option
 from .features import FeatureEncoder
 from .fold_in import fold_in_
 from .link_score import LinkScore
+from .solve import Modes
+from .walk_operator import WalkOperator
 
-_STRUCTURE_WEIGHT = 0.4
+_ALIGNED_ROWS = 2**14
+# Enough to tell new nodes apart that no path ties to an old one.
+_NEW_NOISE = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +38,14 @@ class ProximityOptions(Options):
     use_features: bool = option(False, check_flag)
     bias: Bias = option("balanced", lambda _, bias: check_bias(bias))  # noqa: RUF009
     bias_strength: float = option(0.4, check_float, 1)
+
+
+class Inheritance(NamedTuple):
+    """A model, and for some of its linked nodes their structure vectors and their new ids."""
+
+    model: Any
+    vectors: Tensor
+    rows: Tensor
 
 
 class ProximityModel(WalkModel, LinkModel):
@@ -50,10 +65,22 @@ class ProximityModel(WalkModel, LinkModel):
             self.features.fit(read_features(data), self.schema, self.steps, generator)
 
     def link_score(self, relation: int) -> LinkScore:
-        return LinkScore.of(self._relation_matrix(relation), self._in_degree(relation))
+        return LinkScore.of(
+            self._relation_matrix(relation), self.embedding, self._in_degree(relation)
+        )
 
-    def _relation_matrix(self, relation: int) -> Tensor:
-        raise NotImplementedError
+    def _relation_matrix(self, relation: int) -> Tensor | None:
+        return None
+
+    def _link_tables(
+        self, relation: int, sources: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        return self.link_score(relation).tables(sources, targets)
+
+    def _modes(self) -> Modes:
+        """The solve, which starts from the table and may overwrite it."""
+        x = self.embedding.detach().to(torch.promote_types(self.embedding.dtype, torch.float32))
+        return Modes(x, WalkOperator(self.steps, self.schema, x))
 
     def _in_degree(self, relation: int) -> Tensor:
         if relation not in self._in_degrees:
@@ -82,14 +109,57 @@ class ProximityModel(WalkModel, LinkModel):
         fold_in_(vectors, known, steps)
         if self.features is not None:
             from_features = self.features.encode(read_features(data), graph.schema, steps)
-            vectors = self._joined(vectors[:, : self.embedding.size(1)], from_features.to(vectors))
+            vectors = self.features.joined(
+                vectors[:, : self.embedding.size(1)], from_features.to(vectors)
+            )
         kept = ~self.is_isolated if check_flag("fill_isolated", fill_isolated) else slice(None)
         vectors[old[kept]] = fitted[kept]
         return split_by_type(vectors, graph.schema)
 
-    @staticmethod
-    def _joined(structure: Tensor, features: Tensor) -> Tensor:
-        return torch.cat([_STRUCTURE_WEIGHT * F.normalize(structure), features], dim=1)
+    @own_torch()
+    @torch.no_grad()
+    def refit(self, data: GraphInput, *, progress: bool = True) -> Self:
+        """A new model for a changed graph, which starts from this one and stays in its space.
+
+        Nodes may have been appended to each type, and edges added or removed.
+        """
+        graph = read_graph(data, self.graph)
+        require_edges(graph)
+        rows = torch.from_numpy(ids_of_old_nodes(self.schema, graph.schema)).to(self.device)
+
+        def fill(model: Self) -> None:
+            model.to(self.embedding)
+            model.clock.key = derive_key(self.clock.key, "refit")
+            if self.features is not None and model.features is not None:
+                model.features.inherit(
+                    self.features, read_features(data), graph.schema, model.steps
+                )
+            model._take_table(self, rows)
+            linked = (~self.is_isolated).nonzero().squeeze(1)
+            linked = linked[:: -(-len(linked) // _ALIGNED_ROWS)]
+            vectors = F.normalize(self.all_vectors()[linked, : self.embedding.size(1)].float())
+            model._inherit(Inheritance(self, vectors, rows[linked]), progress)
+
+        return type(self)(Successor(graph, fill), **asdict(self.options))
+
+    def _take_table(self, old: "ProximityModel", rows: Tensor) -> None:
+        table, known = self.embedding.detach(), np.zeros(len(self.embedding), np.bool_)
+        known[rows[~old.is_isolated].cpu().numpy()] = True
+        table.zero_().index_copy_(0, rows, old.embedding)
+        if len(new := np.flatnonzero(~known & ~self.is_isolated.cpu().numpy())):
+            noise = table.new_empty(len(new), table.size(1))
+            bound = _NEW_NOISE * table.size(1) ** -0.5
+            fill_uniform(noise, bound, torch.Generator().manual_seed(self.clock.key))
+            table[new] = noise
+
+    def _inherit(self, old: Inheritance, progress: bool) -> None:
+        """Brings the table, which holds the old model's rows, up to date."""
+        raise NotImplementedError
+
+    def _with_features(self, structure: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
+        if self.features is None:
+            return structure
+        return self.features.joined(structure, self.features.vectors[rows])
 
     def _graph_summary(self) -> dict[str, Any]:
         in_degrees = {i: self._in_degree(i) for i in set(self.schema.same_as)}

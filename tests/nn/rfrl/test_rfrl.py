@@ -10,7 +10,6 @@ from pyg_hetero_walks.evaluation import link_prediction, node_classification, sp
 from pyg_hetero_walks.nn import RFRL
 from pyg_hetero_walks.nn.rfrl import model as rfrl
 from pyg_hetero_walks.nn.spectral import features, readout
-from pyg_hetero_walks.nn.spectral.readout import hop_average
 from tests.helpers import BUYS, adjacency, shop, step_distribution
 from tests.nn.models import fitted
 
@@ -145,14 +144,13 @@ def test_readout_is_a_dense_average_and_is_done_once(monkeypatch, large_table):
     types, linked = torch.tensor([0] * 5 + [1] * 4 + [2] * 2), step.any(1)
 
     def centred(x):
-        return (x - torch.stack([x[(types == t) & linked].mean(0) for t in types])) * linked[
-            :, None
-        ]
+        own = (x[(types == t) & linked] for t in types)
+        return (x - torch.stack([y.sum(0) / (len(y) + 1) for y in own])) * linked[:, None]
 
     f = centred(
         torch.einsum("nd,nde->ne", model.embedding, model.discriminators.type_projection[types])
     )
-    expected = centred((f + step @ f + step @ step @ f) / 3)
+    expected = centred((step @ f + step @ step @ f) / 2)
     torch.testing.assert_close(torch.cat(list(model.embeddings().values())), expected.detach())
     weight, parameters = (
         torch.randn(11, 20),
@@ -162,11 +160,8 @@ def test_readout_is_a_dense_average_and_is_done_once(monkeypatch, large_table):
         *(torch.autograd.grad(z, parameters, weight) for z in (model(), expected))
     )
 
-    calls = []
-    monkeypatch.setattr(
-        readout, "hop_average", lambda *args: calls.append(args) or hop_average(*args)
-    )
-    assert all(len(model(name)) for name in ("user", "item", "tag")) and not calls
+    monkeypatch.setattr(rfrl, "smoothed_projection", None)
+    assert all(len(model(name)) for name in ("user", "item", "tag"))
 
 
 def test_it_learns_communities_and_links_from_a_random_start():
