@@ -97,6 +97,7 @@ def _entry_point(name: str, data: HeteroData, folder: Path) -> Callable[[], obje
             "pyg_hetero_walks",
             "embed",
             *files.values(),
+            *(f"--types={path.stem}={s},{t}" for (s, _, t), path in files.items()),
             "--overwrite",
             "--out",
             folder / "out",

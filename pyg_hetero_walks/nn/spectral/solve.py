@@ -64,7 +64,9 @@ class Modes:
         """Whitening made all modes equally strong. These steps weigh each by its eigenvalue."""
         self.step((1, 0, 0))
         self.step(_LAZY_STEP)
-        self.walk.centre_(self.x, 1)
+        # A row's length tells how well its neighbours agree, so only the overall scale is set.
+        typical = self.walk.centre_(self.x)[self._sample].norm(dim=1).mean()
+        self.x.div_(typical.clamp(min=1e-20))
         return self
 
     def align(self, target: Tensor, rows: Tensor) -> "Modes":
