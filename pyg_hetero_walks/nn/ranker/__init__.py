@@ -1,0 +1,1 @@
+"""LinkRanker: which link comes next."""
