@@ -33,11 +33,10 @@ def run(args: Namespace) -> None:
     new_nodes, new_edges = data.num_nodes - before.num_nodes, data.num_edges - before.num_edges
     say(f"{new_nodes:+,} nodes, {new_edges:+,} edges")
 
-    model_file = Path(args.folder, MODEL_FILE)
-    model: Any = WalkModel.load(model_file)
+    model: Any = WalkModel.load(Path(args.folder, MODEL_FILE))
     check_room(out, args.overwrite, data, ids, model.embedding_dim, inputs.paths())
     if hasattr(model, "refit"):
-        model = model.load(model_file, before).refit(data)
+        model = model.refit(data)
         vectors = model.embeddings()
     else:
         vectors = model.embed(data)
