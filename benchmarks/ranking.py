@@ -54,7 +54,7 @@ def _warm_up(run: Run) -> None:
 
 def compare(run: Run) -> Row:
     """The fit's cost is in the usual fields. Popularity's scores stand in every row."""
-    split, row, ranking = load_split(run.dataset, run.seed), {}, {}
+    split, row, ranking = load_split(run.dataset), {}, {}
     if run.method == "ALS":
         row["alpha"], row["penalty"] = setting = _als_setting(run, split)
         with measured(row):
@@ -95,7 +95,7 @@ def latency(run: Run) -> Row:
 
 def fresh(run: Run) -> Row:
     """Every day 5% of the links change: half of those arrive and half go. Then a fresh fit."""
-    split, rng = load_split(run.dataset, run.seed), np.random.default_rng(run.seed)
+    split, rng = load_split(run.dataset), np.random.default_rng(run.seed)
     data, keys = split.train, rng.permutation(split.relation.keys)
     step = round(_DAILY_CHANGE / 2 * 0.8 * len(keys))
 
@@ -122,7 +122,10 @@ def fresh(run: Run) -> Row:
 _RANKERS = ("LinkRanker, untrained", "LinkRanker")
 EXPERIMENTS = {
     "compare": Experiment(
-        compare, ("gowalla", "yelp", "amazon", "acm", "amazon-time"), ("ALS", *MODELS)
+        compare,
+        ("gowalla", "yelp", "amazon", "acm", "amazon-time"),
+        ("ALS", *MODELS),
+        once=("three steps",),
     ),
     "knowledge": Experiment(knowledge, ("wn18rr",), _RANKERS, once=_RANKERS),
     "latency": Experiment(latency, ("gowalla", "epinions"), _RANKERS[1:], once=_RANKERS),

@@ -29,7 +29,7 @@ def time_attr(name: str) -> str | None:
     return "time" if name.endswith("-time") else None
 
 
-def load_split(name: str, seed: int = 0) -> LinkSplit:
+def load_split(name: str) -> LinkSplit:
     """For a graph of your own, a tenth of its largest relation is hidden."""
     if name == "gowalla":
         return _gowalla()
@@ -41,7 +41,7 @@ def load_split(name: str, seed: int = 0) -> LinkSplit:
         data[edge_type].update(data[largest].to_dict())
         data[edge_type].edge_index = data[largest].edge_index.flip(0)
         del data[largest]
-    return split_links(data, edge_type, share, time_attr=time_attr(name), seed=seed)
+    return split_links(data, edge_type, share, time_attr=time_attr(name))
 
 
 def validation_split(name: str, split: LinkSplit, seed: int = 0) -> LinkSplit:

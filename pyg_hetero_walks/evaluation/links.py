@@ -87,9 +87,13 @@ def chunked_scores(
     scorer: LinkScorer, edge_type: EdgeType, source: np.ndarray, targets: np.ndarray
 ) -> Tensor:
     """`targets` has a row for each source, and so has the result."""
-    pairs = torch.from_numpy(np.stack([source.repeat(targets.shape[1]), targets.ravel()]))
+    # A ranker follows a source's paths once for each chunk that holds it.
+    order = source.argsort(kind="stable")
+    pairs = torch.from_numpy(
+        np.stack([source[order].repeat(targets.shape[1]), targets[order].ravel()])
+    )
     parts = [scorer(edge_type, part) for part in pairs.split(_PAIRS_PER_CHUNK, dim=1)]
-    return torch.cat(parts).float().cpu().view(targets.shape)
+    return torch.cat(parts).float().cpu().view(targets.shape)[order.argsort()]
 
 
 def end_vectors(embeddings: Embeddings, split: LinkSplit) -> list[Tensor]:

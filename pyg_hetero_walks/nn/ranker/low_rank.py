@@ -11,7 +11,7 @@ from .view import View
 
 # How many of them suit a graph is for the network to find out.
 RANKS = (4, 8, 16, 32, 64, 128)
-_ITERATIONS = 2
+_ITERATIONS = 4
 _SMALLEST_SQUARE = 1e-5
 _PADDED_RANKS = 16
 

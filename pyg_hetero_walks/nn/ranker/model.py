@@ -1,6 +1,7 @@
 """LinkRanker: which link comes next."""
 
 import copy
+import zlib
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -83,7 +84,7 @@ class LinkRanker(StoredModel):
         if not self.graph.relation_size[self._relation]:
             raise ValueError(f"{self.edge_type} has no links to learn from. Name another relation")
         self.network = RankNetwork(NUM_GENERAL + MAX_PATHS * MEASURES)
-        self.spectral = HeteroSpectral(self.graph, self.options.embedding_dim, seed=0)
+        self.spectral = self._new_vectors(self.graph, 0)
         self._mixture: Mixture | None = None
         self._evidence: Evidence | None = None
         self._links_learned = 0
@@ -132,8 +133,11 @@ class LinkRanker(StoredModel):
         return self
 
     def _fitted_vectors(self, view: View, rng: np.random.Generator) -> HeteroSpectral:
-        seed = int(rng.integers(2**62))
-        return HeteroSpectral(view.graph, self.options.embedding_dim, seed=seed).fit(progress=False)
+        return self._new_vectors(view.graph, int(rng.integers(2**62))).fit(progress=False)
+
+    def _new_vectors(self, graph: TypedGraph, seed: int) -> HeteroSpectral:
+        # The paths cover small relations, so the vectors need no bias towards them.
+        return HeteroSpectral(graph, self.options.embedding_dim, bias_strength=0, seed=seed)
 
     @own_torch()
     def refit(self, data: GraphInput, progress: bool = False) -> Self:
@@ -264,9 +268,17 @@ class LinkRanker(StoredModel):
     def _form(self) -> dict[str, Any]:
         return super()._form() | {"edge_type": self.edge_type} | self.options.named("time_attr")
 
+    def _graph_summary(self) -> dict[str, Any]:
+        return {} if self._view.order is None else {"times": zlib.crc32(self._view.order.data)}
+
     def _restore(self, saved: Saved) -> None:
         super()._restore(saved)
         self._start(saved.data)
+        if saved.summary != self._graph_summary():
+            raise ValueError(
+                f"This graph's {self.options.time_attr!r} is not what the ranker was fitted on. "
+                "Load it with its own graph, then call refit(data)"
+            )
 
     def extra_repr(self) -> str:
         return f"edge_type={self.edge_type}, time_attr={self.options.time_attr!r}"

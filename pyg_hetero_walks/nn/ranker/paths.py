@@ -11,7 +11,7 @@ from .discovery import Path
 from .view import NUM_POPULARITIES, View
 
 _EDGES_PER_QUERY = 2**18
-_EDGES_PER_STEP = (2**11, 2**16)
+_EDGES_PER_STEP = (2**10, 2**15)
 _EM_ROUNDS = 30
 # This much of the weight stays evenly spread, so that no path is ruled out by a small sample.
 _EVEN_SHARE = 0.05
@@ -53,13 +53,14 @@ class Mixture(NamedTuple):
 
     def tree(self) -> Tree:
         """Paths share their first steps, and a heavier one may follow more edges."""
-        claims: dict[Path, float] = {(): 0.0}
+        claims: dict[Path, float] = {(): 1e-30}
         for path, weight in zip(self.paths, self.weight.sum(1), strict=True):
             for length in range(1, len(path) + 1):
-                claims[path[:length]] = max(claims.get(path[:length], 0), float(weight) ** 0.5)
+                claims[path[:length]] = max(claims.get(path[:length], 0), float(weight) ** 0.75)
         step = {prefix: i for i, prefix in enumerate(claims)}
         claim = np.array(list(claims.values()))
-        budget = (_EDGES_PER_QUERY * claim / max(claim.sum(), 1e-30)).clip(*_EDGES_PER_STEP)
+        scale = min(_EDGES_PER_QUERY / claim.sum(), _EDGES_PER_STEP[1] / claim.max())
+        budget = (scale * claim).clip(*_EDGES_PER_STEP)
         return Tree(
             np.array([step[prefix[:-1]] for prefix in step]),
             np.array([prefix[-1] if prefix else -1 for prefix in step]),

@@ -24,14 +24,14 @@ _SOURCES_PER_BLOCK = 64
 
 # A source's example has a few hidden links and, as their rivals, the head of its shortlist, a
 # sample of the rest, and a sample of all other targets.
-_LINKS, _HEAD, _REST, _OTHERS = 8, 64, 32, 16
+_LINKS, _HEAD, _REST, _OTHERS = 8, 48, 24, 8
 _SHORTLIST = 384
 # Users see the top of a ranking, so what lies beyond the shortlist counts for less.
 _FAR_WEIGHT = 0.1
 _WIDTH = _LINKS + _HEAD + _REST + _OTHERS
 
 _BATCH_SIZE = 32
-_EPOCHS = 8
+_EPOCHS = 6
 _MIN_STEPS = 120
 _CHECKS = 8
 _LEARNING_RATE = 0.015
@@ -43,6 +43,7 @@ class Examples(NamedTuple):
     """A row of `_WIDTH` pairs for each source.
 
     Attributes:
+        values: In half precision, which halves the largest part of a fit's memory.
         log_count: The logarithm of how many targets a pair stands for.
         label: The weight of a hidden link in the loss, and 0 for its rivals.
     """
@@ -127,7 +128,7 @@ def _examples(
     is_missing = np.take_along_axis(targets, columns, 1) < 0
     count[is_missing], columns[is_missing] = 0, 0
     chosen = pairs.select((columns + queries[:, None] * targets.shape[1]).ravel())
-    values = evidence.features(chosen).values.view(size, _WIDTH, -1)
+    values = evidence.features(chosen).values.view(size, _WIDTH, -1).half()
     return Examples(values, torch.from_numpy(count).log(), torch.from_numpy(label))
 
 

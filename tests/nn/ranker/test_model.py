@@ -112,19 +112,19 @@ def test_direction_is_kept_and_one_path_is_found_among_many_relations():
     assert [name[1] for name in path.edge_types] == ["r3", "r7"] and path.backwards == (False, True)
 
 
-def test_times_let_it_follow_a_fashion():
+def test_times_let_it_follow_a_fashion(tmp_path):
     """Each link goes to one of the 10 items that are in fashion at its time."""
     time = torch.arange(2000)
     pairs = torch.stack([torch.randint(200, (2000,)), time // 40 + torch.randint(10, (2000,))], 1)
     data = hetero({"user": 200, "item": 60}, {BUYS: pairs.tolist()})
     data[BUYS].time = 1_700_000_000 + time
     split = split_links(data, BUYS, 0.03, time_attr="time")
-    assert (
-        recall(fit(split.train, time_attr="time"), split)
-        > 0.7
-        > 0.2
-        > recall(fit(split.train), split)
-    )
+    fit(split.train, time_attr="time").save(tmp_path / "r")
+    assert recall(LinkRanker.load(tmp_path / "r", split.train), split) > 0.7
+    assert recall(fit(split.train), split) < 0.2
+    split.train[BUYS].time = -split.train[BUYS].time
+    with pytest.raises(ValueError, match="'time' is not what"):
+        LinkRanker.load(tmp_path / "r", split.train)
 
 
 def test_explain_by_hand():
