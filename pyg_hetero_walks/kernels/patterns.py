@@ -1,44 +1,19 @@
-"""Turns walks into anonymous patterns, and patterns into tokens and counts.
+"""Turns anonymous patterns into tokens, counts and hashes.
 
-Patterns are int16 arrays shaped [channel, position, walk], padded with -1. Walks come last so
-that the inner loops run over many walks at once in SIMD lanes.
+Patterns are int16 arrays shaped [channel, position, walk], padded with -1, or keys shaped
+[word, walk] that hold the same. Walks come last so that the inner loops run over many walks at
+once in SIMD lanes.
 """
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from .jit import Array, kernel, prefetch, random_bits
 
 BLOCK = 512
 CACHED_SLOTS = 2**15
 LOOKAHEAD = 16
-
-
-@kernel
-def anonymize(walks: Array, order: Array) -> None:
-    """Replaces each node of `walks` [position, walk] by the order in which it was first seen."""
-    num_positions, num_walks = walks.shape
-    num_seen = np.empty(BLOCK, np.int16)
-    rank = np.empty(BLOCK, np.int16)
-    for begin in range(0, num_walks, BLOCK):
-        size = min(BLOCK, num_walks - begin)
-        for w in range(size):
-            num_seen[w] = 0
-        for position in range(num_positions):
-            node = walks[position, begin:]
-            for w in range(size):
-                rank[w] = num_seen[w]
-            # A walk has no self-loops, so the position just before cannot match.
-            for earlier in range(position - 1):
-                earlier_node, earlier_rank = walks[earlier, begin:], order[earlier, begin:]
-                for w in range(size):
-                    known, unknown = earlier_rank[w], rank[w]
-                    rank[w] = known if earlier_node[w] == node[w] else unknown
-            out = order[position, begin:]
-            for w in range(size):
-                found = rank[w]
-                num_seen[w] += found == num_seen[w]
-                out[w] = found if node[w] >= 0 else -1
+GOLDEN = 0x9E3779B97F4A7C15
 
 
 @kernel
@@ -73,47 +48,59 @@ def coarsen(order: Array, node_type: Array, listed_type: Array, listed_count: Ar
 
 
 @kernel
-def pack(fields: Array, word: Array, shift: Array, keys: Array) -> None:
-    """Packs `fields` [field, walk] without loss into zeroed `keys` [word, walk]."""
-    for field in range(len(fields)):
-        values, out, bits = fields[field], keys[word[field]], uint64(shift[field])
+def pack(patterns: Array, word: Array, shift: Array, keys: Array) -> None:
+    """`keys` arrive zeroed."""
+    for channel, position in np.ndindex(word.shape):
+        values, out = patterns[channel, position], keys[word[channel, position]]
+        bits = shift[channel, position]
         for w in range(len(values)):
             out[w] |= uint64(values[w] + 1) << bits
 
 
 @kernel
+def unpack(keys: Array, word: Array, shift: Array, mask: Array, patterns: Array) -> None:
+    for channel, position in np.ndindex(word.shape):
+        out, key = patterns[channel, position], keys[word[channel, position]]
+        bits, own = shift[channel, position], mask[channel, position]
+        for w in range(len(out)):
+            out[w] = np.int64(key[w] >> bits & own) - 1
+
+
+@kernel
 def intern(
-    keys: Array, slots: Array, known: Array, size: int, grow: bool, token: Array, first: Array
-) -> int:
-    """Finds each key's token in an open-addressing table, comparing keys in full.
+    keys: Array, begin: int, slots: Array, known: Array, size: int, grow: bool, token: Array
+) -> tuple[int, int]:
+    """Finds the token of each key from `begin` on in an open-addressing table.
 
     `slots` holds tokens (-1 where free) and `known[:, token]` their keys. An unseen key becomes
-    a new token if `grow`, with its place in `keys` appended to `first`, and -1 otherwise.
-    Returns the number of new tokens.
+    a new token if `grow`, and -1 otherwise. Stops when `known` is full, and returns how far it
+    came and the number of tokens.
     """
     num_words, num_keys = keys.shape
     mask = uint64(len(slots) - 1)
-    num_new = 0
     # Until a key has its token, `token` holds its first slot, so that later ones can be prefetched.
-    for i in range(num_keys):
-        token[i] = 0
+    hashed = token[begin:]
+    for i in range(len(hashed)):
+        hashed[i] = 0
     for word in range(num_words):
-        for i in range(num_keys):
-            token[i] = random_bits(keys[word, i], token[i]) & mask
+        key = keys[word, begin:]
+        for i in range(len(hashed)):
+            hashed[i] = random_bits(key[i], hashed[i]) & mask
     is_large = len(slots) > CACHED_SLOTS
-    for i in range(num_keys):
+    for i in range(uint64(begin), uint64(num_keys)):
         if is_large:
-            prefetch(slots, token[uint64(min(i + LOOKAHEAD, num_keys - 1))])
+            prefetch(slots, token[uint64(min(np.int64(i) + LOOKAHEAD, num_keys - 1))])
         slot = uint64(token[i])
         while True:
             found = slots[slot & mask]
             if found < 0:
                 if grow:
-                    found = slots[slot & mask] = size + num_new
+                    if size == known.shape[1]:
+                        return int64(i), size
+                    found = slots[slot & mask] = size
                     for word in range(num_words):
-                        known[word, found] = keys[word, i]
-                    first[num_new] = i
-                    num_new += 1
+                        known[word, size] = keys[word, i]
+                    size += 1
                 break
             difference = known[0, uint64(found)] ^ keys[0, i]
             word = 1
@@ -124,69 +111,151 @@ def intern(
                 break
             slot += uint64(1)
         token[i] = found
-    return num_new
+    return num_keys, size
 
 
 @kernel
-def tally(token: Array, counter: Array, rowptr: Array, col: Array, count: Array) -> None:
-    """Counts the tokens in each row of `token`, as a CSR. `counter` is zeroed scratch."""
-    size = 0
-    for row in range(len(token)):
-        begin = rowptr[row] = size
-        for t in token[row]:
-            col[uint64(size)] = t
-            size += counter[uint64(t)] == 0
-            counter[uint64(t)] += 1
-        for entry in range(begin, size):
-            count[entry] = counter[col[entry]]
-            counter[col[entry]] = 0
-    rowptr[len(token)] = size
-
-
-@kernel
-def regroup(
+def count_prefixes(
+    keys: tuple[Array, ...],
+    length: Array,
+    masks: Array,
+    is_counted: Array,
     rowptr: Array,
-    col: Array,
+    found: Array,
     count: Array,
-    targets: Array,
-    counter: Array,
-    new_rowptr: Array,
-    new_col: Array,
-    new_count: Array,
 ) -> None:
-    """Credits each entry's count to all of `targets[col]` but -1. `counter` is zeroed scratch."""
-    size = 0
+    """Each node's distinct keys under each of `masks`, longest first, with their counts.
+
+    Every node has the same number of walks. One of `length` steps counts under mask `m` if
+    `is_counted[m, length]`. Each round merges what the one before left, which soon is little.
+    The words come as a tuple, so that the loops over them are unrolled.
+    """
+    num_nodes = len(rowptr) - 1
+    num_walks = len(length) // num_nodes
+    num_bits = 4
+    while 1 << num_bits < min(16 * num_walks, max(2**14, 2 * num_walks)):
+        num_bits += 1
+    last_slot = uint64(2**num_bits - 1)
+    # A slot holds a place in `kept` above `base`. Raising `base` empties them all.
+    slots = np.zeros(2**num_bits, np.uint32)
+    kept = np.zeros((len(keys), num_walks + 1), np.uint64)
+    kept_length, amount = np.empty(num_walks, np.int8), np.empty(num_walks, np.int32)
+    total = np.zeros(num_walks, np.int32)
+    home = np.empty(num_walks, np.uint32)
+    size, base = 0, 1
+    for node in range(num_nodes):
+        rowptr[node], num_kept = size, num_walks
+        for word in range(len(keys)):
+            own, out = keys[word][node * num_walks :], kept[word]
+            for i in range(num_walks):
+                out[i] = own[i]
+        own_length = length[node * num_walks :]
+        for i in range(num_walks):
+            kept_length[i], amount[i] = own_length[i], 1
+
+        for m in range(len(masks)):
+            for i in range(num_kept):
+                home[i] = 0
+            for word in range(len(keys)):
+                out, mask = kept[word], masks[m, word]
+                for i in range(num_kept):
+                    out[i] &= mask
+                    mixed = (out[i] + uint64(home[i])) * uint64(GOLDEN)
+                    mixed = (mixed ^ mixed >> uint64(32)) * uint64(GOLDEN)
+                    home[i] = mixed >> uint64(64 - num_bits)
+            num_distinct = 0
+            for i in range(uint64(num_kept)):
+                # Written as if it were new, so that only a collision takes a branch.
+                for word in range(len(keys)):
+                    kept[word, uint64(num_distinct)] = kept[word, i]
+                kept_length[uint64(num_distinct)] = kept_length[i]
+                slot = uint64(home[i])
+                while True:
+                    place = min(uint64(np.int64(slots[slot]) - base), uint64(num_distinct))
+                    difference = uint64(0)
+                    for word in range(len(keys)):
+                        difference |= kept[word, place] ^ kept[word, i]
+                    if difference == 0:
+                        break
+                    slot = (slot + uint64(1)) & last_slot
+                slots[slot] = base + np.int64(place)
+                total[place] += amount[i]
+                num_distinct += np.int64(place) == num_distinct
+            base, num_kept = base + num_distinct, num_distinct
+
+            counted = is_counted[m]
+            for i in range(num_kept):
+                for word in range(len(keys)):
+                    found[word, uint64(size)] = kept[word, i]
+                count[uint64(size)] = amount[i] = total[i]
+                total[i] = 0
+                size += counted[uint64(kept_length[i])]
+    rowptr[num_nodes] = size
+
+
+@kernel
+def regroup(rowptr: Array, token: Array, count: Array, counter: Array) -> None:
+    """Merges each row's equal tokens and drops -1, in place. `counter` is zeroed scratch."""
+    size = end = 0
     for row in range(len(rowptr) - 1):
-        begin = new_rowptr[row] = size
-        for entry in range(rowptr[row], rowptr[row + 1]):
-            for t in targets[col[entry]]:
-                if t >= 0:
-                    new_col[uint64(size)] = t
-                    size += counter[uint64(t)] == 0
-                    counter[uint64(t)] += count[entry]
-        for entry in range(begin, size):
-            new_count[entry] = counter[new_col[entry]]
-            counter[new_col[entry]] = 0
-    new_rowptr[len(rowptr) - 1] = size
+        first, begin, end = size, end, rowptr[row + 1]
+        for entry in range(uint64(begin), uint64(end)):
+            t = token[uint64(size)] = token[entry]
+            size += (counter[uint64(t + 1)] == 0) & (t >= 0)
+            counter[uint64(t + 1)] += count[entry]
+        for entry in range(uint64(first), uint64(size)):
+            count[entry] = counter[uint64(token[entry] + 1)]
+            counter[uint64(token[entry] + 1)] = 0
+        rowptr[row + 1] = size
 
 
 @kernel
-def hash_patterns(fields: Array, key: Array) -> None:
-    """Mixes `fields` [field, pattern] into each pattern's zeroed `key`."""
-    for field in range(len(fields)):
-        values = fields[field]
-        for i in range(len(key)):
-            mixed = random_bits(key[i], values[i])
-            key[i] = mixed if values[i] >= 0 else key[i] + uint64(1)
+def hash_patterns(
+    keys: Array, word: Array, shift: Array, mask: Array, codes: Array, out: Array
+) -> None:
+    """Mixes each pattern's fields into a hash, each as its channel's entry in `codes`."""
+    coded = np.empty(BLOCK, np.int32)
+    for begin in range(0, len(out), BLOCK):
+        own = out[begin : begin + BLOCK]
+        for i in range(len(own)):
+            own[i] = 0
+        for channel, position in np.ndindex(word.shape):
+            key, code = keys[word[channel, position], begin:], codes[channel]
+            bits, field = shift[channel, position], mask[channel, position]
+            if channel:
+                for i in range(len(own)):
+                    coded[i] = code[key[i] >> bits & field]
+            else:
+                for i in range(len(own)):
+                    coded[i] = np.int64(key[i] >> bits & field) - 1
+            for i in range(len(own)):
+                mixed = random_bits(own[i], coded[i])
+                own[i] = mixed if coded[i] >= 0 else own[i] + uint64(1)
 
 
 @kernel
-def add_signed(rowptr: Array, token: Array, value: Array, key: Array, out: Array) -> None:
-    """`out += csr @ signs`, where a token's signs, 1 or -1, follow from its `key` alone."""
+def add_signed(rowptr: Array, value: Array, key: Array, out: Array) -> None:
+    """Each row of `out` is the sum of its values, with signs that follow from their keys alone."""
+    longest = 0
     for row in range(len(out)):
+        longest = max(longest, rowptr[row + 1] - rowptr[row])
+    halves, amount = np.zeros((2, longest + 64), np.uint32), np.zeros(longest + 64, np.float32)
+    for row in range(len(out)):
+        size, own_key, own = rowptr[row + 1] - rowptr[row], key[rowptr[row] :], value[rowptr[row] :]
+        # Whole SIMD rounds leave no scalar remainder.
+        padded, total = (size + 63) // 64 * 64, np.float32(0)
+        for i in range(size):
+            amount[i] = own[i]
+            total += own[i]
+        for i in range(size, padded):
+            amount[i] = 0
         for first in range(0, out.shape[1], 64):
-            strip = out[row, first : first + 64]
-            for entry in range(uint64(rowptr[row]), uint64(rowptr[row + 1])):
-                bits, amount = random_bits(key[token[entry]], first), value[entry]
-                for k in range(len(strip)):
-                    strip[k] += amount if bits >> uint64(k) & uint64(1) else -amount
+            for i in range(size):
+                bits = random_bits(own_key[i], first)
+                halves[0, i], halves[1, i] = bits, bits >> uint64(32)
+            for k in range(min(64, out.shape[1] - first)):
+                half, bit, positive = halves[k >> 5], np.uint32(1 << (k & 31)), np.float32(0)
+                for i in range(padded):
+                    x = amount[i]
+                    positive += x if half[i] & bit else np.float32(0)
+                out[row, first + k] = 2 * positive - total

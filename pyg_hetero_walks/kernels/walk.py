@@ -7,7 +7,7 @@ others nothing. It does not notice changes to a helper in another file, so all o
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from .jit import Array, below, kernel, prefetch, random_bits
 
@@ -15,6 +15,9 @@ BLOCK = 128
 NO_TIME = 2**31 - 1
 # After this many more rejections than a row has edges, weighing them all is cheaper.
 SPARE_TRIES = 8
+TAIL_LENGTH = 4
+# Until at most so many walks are expected on a path, spreading them evenly is worth their steps.
+THIN_PATH = 8
 ID_BITS = 21
 DROPPED_BITS = 31 - (63 - 2 * ID_BITS)
 
@@ -55,17 +58,27 @@ class Timeline(NamedTuple):
     advances: bool
 
 
+class Tails(NamedTuple):
+    """Independent walks from every node, without it: flat [nodes, per_node, TAIL_LENGTH]."""
+
+    node: Array
+    label: Array
+    per_node: int
+    used: Array  # [nodes] One thread's zeroed scratch.
+
+
 @kernel
 def walk(
     rowptr: Array,
     col: Array,
     relation: Array,
-    alias: Array,
+    alias: Array | None,
     row_shift: Array,
     packed: Array | None,
     second_order: SecondOrder | None,
     timeline: Timeline | None,
     restart: float | None,
+    tails: Tails | None,
     starts: Array,
     start_clock: Array,
     streams: Array,
@@ -81,7 +94,7 @@ def walk(
 ) -> None:
     """Takes walks `first_walk` to `last_walk`, of `len(row_shift)` steps each.
 
-    Step `s` from `node` picks an edge of row `node + row_shift[s]`: uniformly if `alias` is empty.
+    Step `s` from `node` picks an edge of row `node + row_shift[s]`: uniformly if `alias` is None.
     Its random bits depend only on the key, the start's stream, which of that start's walks this
     is, and `s`. Position `p` of walk `w` goes to `w * walk_stride + p * step_stride` in the flat
     outputs, with -1 after a dead end. `relation_out` holds the label of the edge that led to each
@@ -93,46 +106,83 @@ def walk(
 
     `packed`, from `pack_alias`, gives the same nodes with one read, but not the edges to them.
 
+    With `tails`, a walk on a thin path ends with a tail that its start has not used yet, which
+    costs one cache miss for all those steps.
+
     With the chance `restart`, a step leads along no edge to the start, where the walk begins anew.
 
     A block of walks advances together, and each pass prefetches what the next one reads, so
     their cache misses overlap.
     """
-    walk_key = np.empty(BLOCK, np.uint64)
-    bits = np.empty(BLOCK, np.uint64)
-    fraction = np.empty(BLOCK, np.uint64)
+    # Tails are read from far away, and the longer the block, the more of those reads overlap.
+    block = 4 * BLOCK if tails is not None else BLOCK
+    walk_key = np.empty(block, np.uint64)
+    bits = np.empty(block, np.uint64)
+    fraction = np.empty(block, np.uint64)
     slice_width = uint64(0xFFFFFFFFFFFFFFFF) // uint64(walks_per_start)
-    row = np.empty(BLOCK, np.int64)
-    chosen = np.empty(BLOCK, np.int64)
-    origin = np.empty(BLOCK, np.int64)
-    depth = np.empty(BLOCK, np.int64)
-    previous = np.empty(BLOCK, np.int64)
-    clock = np.empty(BLOCK, np.int64)
-    lists = np.empty((2, BLOCK), np.int64)
+    row = np.empty(block, np.int64)
+    chosen = np.empty(block, np.int64)
+    origin, nth = np.empty(block, np.int64), np.empty(block, np.int64)
+    depth = np.empty(block, np.int64)
+    previous = np.empty(block, np.int64)
+    clock = np.empty(block, np.int64)
+    lists = np.empty((2, block), np.int64)
     last_step = len(row_shift) - 1
     start, repeat = divmod(first_walk, walks_per_start)
-    for block_begin in range(first_walk, last_walk, BLOCK):
-        size = min(BLOCK, last_walk - block_begin)
+    place, num_paths = np.empty(block, np.int64), np.empty(block, np.float32)
+    claimed, num_claimed = np.empty(walks_per_start + 1 if tails is not None else 0, np.int32), 0
+    block_end = first_walk
+    while block_end < last_walk:
+        block_begin, size = block_end, min(block, last_walk - block_end)
+        if tails is not None:
+            size = min(size, walks_per_start - repeat)
+            for w in range(size):
+                place[w], num_paths[w] = w, 1
+        block_end += size
+        if repeat + size <= walks_per_start:
+            for w in range(size):
+                origin[w], nth[w] = start, repeat + w
+            start, repeat = divmod(block_end, walks_per_start)
+        else:
+            for w in range(size):
+                origin[w], nth[w] = start, repeat
+                repeat += 1
+                if repeat == walks_per_start:
+                    start, repeat = start + 1, 0
         for w in range(size):
-            row[w] = starts[start] + row_shift[0]
-            walk_key[w] = random_bits(key, (streams[start] << 32) + repeat)
-            if stratified:
-                within = uint64(below(walk_key[w], slice_width))
-                fraction[w] = uint64(repeat) * slice_width + within
-            node_out[uint64((block_begin + w) * walk_stride)] = starts[start]
+            node = starts[uint64(origin[w])]
+            row[w] = node + row_shift[0]
+            walk_key[w] = (streams[uint64(origin[w])] << 32) + nth[w]
+            node_out[uint64((block_begin + w) * walk_stride)] = node
             if second_order is not None:
                 previous[w] = -1
             if timeline is not None:
-                clock[w] = start_clock[start]
+                clock[w] = start_clock[origin[w]]
             if restart is not None:
-                origin[w], depth[w] = start, 0
-            repeat += 1
-            if repeat == walks_per_start:
-                start, repeat = start + 1, 0
+                depth[w] = 0
+        for w in range(size):
+            walk_key[w] = random_bits(key, walk_key[w])
+        for w in range(size if stratified else 0):
+            fraction[w] = uint64(nth[w]) * slice_width + uint64(below(walk_key[w], slice_width))
 
         for step in range(len(row_shift)):
             next_shift = row_shift[min(step + 1, last_step)]
             position = block_begin * walk_stride + (step + 1) * step_stride
+            if tails is not None:  # noqa: SIM102
+                if step > 0 and len(row_shift) - step <= TAIL_LENGTH:
+                    state = (row[:size], place, num_paths, walk_key, fraction)
+                    out = (position, walk_stride, step_stride, len(row_shift) - step)
+                    size, num_claimed = end_with_tails(
+                        tails,
+                        claimed,
+                        num_claimed,
+                        walks_per_start,
+                        state,
+                        lists,
+                        out,
+                        node_out,
+                        relation_out,
+                    )
             for w in range(size):
                 bits[w] = random_bits(walk_key[w], step)
 
@@ -151,15 +201,17 @@ def walk(
                                 # The fresh draw refills the low bits that reading a digit uses up.
                                 rest = fraction[w] * uint64(degree) + uint64(edge - begin)
                                 edge, fraction[w] = begin + below(fraction[w], degree), rest
+                            if tails is not None:
+                                num_paths[w] *= np.float32(degree)
                             if packed is not None:
                                 prefetch(packed, edge)
                             else:
                                 prefetch(col, edge)
-                                if len(alias):
+                                if alias is not None:
                                     prefetch(alias, 2 * edge)
                     chosen[w] = edge
 
-                if packed is None and len(alias):
+                if alias is not None and packed is None:
                     for w in range(size):
                         edge = chosen[w]
                         if edge >= 0:
@@ -207,18 +259,86 @@ def walk(
                             node = col[uint64(edge)]
                         next_row = node + next_shift
                         prefetch(rowptr, next_row)
+                        if tails is not None:
+                            prefetch(tails.used, node)
                     row[w] = next_row
-                    node_out[uint64(position + w * walk_stride)] = node
+                    own = place[w] if tails is not None else w
+                    node_out[uint64(position + own * walk_stride)] = node
 
             if len(relation_out):
                 for w in range(size):
                     taken = relation[uint64(chosen[w])] if chosen[w] >= 0 else -1
-                    relation_out[uint64(position + w * walk_stride)] = taken
+                    own = place[w] if tails is not None else w
+                    relation_out[uint64(position + own * walk_stride)] = taken
+
+        if tails is not None:  # noqa: SIM102
+            if repeat == 0:
+                for i in range(num_claimed):
+                    tails.used[uint64(claimed[i])] = 0
+                num_claimed = 0
+
+
+@kernel
+def end_with_tails(
+    tails: Tails,
+    claimed: Array,
+    num_claimed: int,
+    walks_per_start: int,
+    state: tuple[Array, ...],
+    lists: Array,
+    out: tuple[int, int, int, int],
+    node_out: Array,
+    relation_out: Array,
+) -> tuple[int, int]:
+    """Ends the walks that find a tail, and moves the others to the front of `state`.
+
+    Returns their number, and that of the nodes in `claimed`.
+    """
+    node, place, num_paths, walk_key, fraction = state
+    position, walk_stride, step_stride, num_steps = out
+    tail_node, tail_label, per_node, used = tails
+    source, left = lists[0], lists[1]
+    enough_paths = np.float32(walks_per_start / THIN_PATH)
+    for w in range(len(node)):
+        source[w] = node[w] if num_paths[w] >= enough_paths else -1
+    num_left = 0
+    for w in range(len(node)):
+        own, tail = source[w], 0
+        if own >= 0 and used[uint64(own)] < per_node:
+            tail = (own * per_node + used[uint64(own)]) * TAIL_LENGTH
+            prefetch(tail_node, tail)
+            used[uint64(own)] += 1
+            claimed[uint64(num_claimed)] = own
+            num_claimed += 1
+        else:
+            left[uint64(num_left)] = w
+            num_left += 1
+        source[w] = tail
+    if num_left == len(node):
+        num_steps = 0
+    # The walks that go on get a tail too, which their own steps overwrite.
+    for w in range(len(node)):
+        first = position + place[w] * walk_stride
+        for step in range(TAIL_LENGTH):
+            if step < num_steps:
+                node_out[uint64(first + step * step_stride)] = tail_node[uint64(source[w] + step)]
+    for w in range(len(node) if len(relation_out) else 0):
+        for step in range(num_steps):
+            target = position + place[w] * walk_stride + step * step_stride
+            relation_out[target] = tail_label[source[w] + step]
+
+    for i in range(num_left):
+        w = left[i]
+        # The first walks on a path get its tails, so the digits of the others are no longer fair.
+        is_thin = num_paths[w] >= enough_paths
+        fraction[i] = random_bits(walk_key[w], ~out[3]) if is_thin else fraction[w]
+        node[i], place[i], num_paths[i], walk_key[i] = node[w], place[w], num_paths[w], walk_key[w]
+    return num_left, num_claimed
 
 
 @kernel
 def coin_of(bits: int) -> int:
-    return np.int64(bits & uint64(0x7FFFFFFF))
+    return int64(bits & uint64(0x7FFFFFFF))
 
 
 @kernel
@@ -244,7 +364,7 @@ def as_share(bits: int) -> float:
 def redraw_rejected(
     rowptr: Array,
     col: Array,
-    alias: Array,
+    alias: Array | None,
     rule: SecondOrder,
     timeline: Timeline | None,
     walks: tuple[Array, ...],
@@ -287,7 +407,7 @@ def redraw_rejected(
                 continue
             begin = rowptr[uint64(row[w])]
             edge = begin + below(draw, rowptr[uint64(row[w] + 1)] - begin)
-            if len(alias):
+            if alias is not None:
                 edge = resolve_alias(alias, edge, draw)
             prefetch(col, edge)
             chosen[w] = edge
@@ -357,7 +477,7 @@ def pick_by_factor(
 
 @kernel
 def edge_chances(
-    alias: Array, timeline: Timeline | None, row: int, clock: int, begin: int, degree: int
+    alias: Array | None, timeline: Timeline | None, row: int, clock: int, begin: int, degree: int
 ) -> Array:
     """Proportional to the first-order chance of each edge of a row."""
     chances = np.zeros(degree)
@@ -379,10 +499,11 @@ def edge_chances(
                 chances[edge - begin] = run_chance[i] * share
     else:
         for i in range(degree):
-            stays = (alias[begin + i, 0] + 1) * 2.0**-31 if len(alias) else 1.0
-            chances[i] += stays
-            if stays < 1:
+            stays = 1.0
+            if alias is not None:
+                stays = (alias[begin + i, 0] + 1) * 2.0**-31
                 chances[i + alias[begin + i, 1]] += 1 - stays
+            chances[i] += stays
     return chances
 
 

@@ -1,7 +1,8 @@
 """Anonymous walks (AW), heterogeneous ones (HAW) and their coarse form (CHAW)."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar, Unpack
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, TypeVar, Unpack
 
 import numpy as np
 import torch
@@ -9,11 +10,15 @@ from torch import Tensor
 from torch.utils.data import get_worker_info
 
 from ..checks import check_flag, check_int, optional_int
-from ..graph import GraphInput, NodeIndex, Reading
-from ..kernels.patterns import anonymize, coarsen, look_up
+from ..graph import EdgeType, GraphInput, NodeIndex, Reading
+from ..kernels.anonymize import anonymize
+from ..kernels.jit import LANES
+from ..kernels.patterns import coarsen, count_prefixes, look_up
 from ..kernels.threads import Scratch, stream_map
+from ..kernels.walk import Tails
 from .counts import Counts
 from .lexicon import MAX_PATTERN_LENGTH, Lexicon
+from .packing import distinct_keys
 from .transitions import Bias
 from .walk_sampler import WalkSampler
 
@@ -23,16 +28,36 @@ MAX_WALKS_PER_NODE = 2**20
 # Longer prefixes are nearly as rare as whole walks, and would make the cost quadratic.
 _LONGEST_PREFIX = 8
 _POSITIONS_PER_CHUNK = 2**19
+# Up to here, comparing a node with each type's first id beats looking its type up.
+_FEW_TYPES = 32
+DIRECTIONS = (("", "out", ""), ("", "in", ""), ("", "both", ""))
 
 
-class PatternChunk(NamedTuple):
-    """Some nodes' walks: `place` [nodes, walks] points into the chunk's distinct `patterns`.
+class _Workspace(Scratch):
+    """Each thread that uses it gets its own arrays, and its own tally of the tails."""
 
-    The patterns are not coarsened yet.
+    def __init__(self, tails: Tails | None) -> None:
+        super().__init__()
+        self.tails = tails and tails._replace(used=np.zeros_like(tails.used))
+
+
+class WalkChunk(NamedTuple):
+    """Some nodes' walks, as keys [word, walks] that are not coarsened yet, and their lengths.
+
+    The arrays are the thread's `scratch`, which its next chunk overwrites.
     """
 
-    patterns: np.ndarray
-    place: np.ndarray
+    keys: np.ndarray
+    length: np.ndarray
+    scratch: Scratch
+
+
+class PatternCounts(NamedTuple):
+    """As `Counts`, with each entry's pattern [word, entries] in place of a token."""
+
+    rowptr: np.ndarray
+    keys: np.ndarray
+    value: np.ndarray
 
 
 class AnonymousWalkSampler:
@@ -44,7 +69,8 @@ class AnonymousWalkSampler:
         walk_length: Steps per walk, at most 64.
         walks_per_node: Walks from each start.
         kind: "aw", "haw" or "chaw".
-        use_relations: Make the relation of each step part of the pattern.
+        use_relations: Make the relation of each step part of the pattern. "direction" keeps only
+            whether a step went with or against its edge, on a `TypedGraph.both_ways()`.
         min_walk_length: `sample_counts` also counts each walk's first steps as shorter
             patterns, at every length from this one up to 8. None counts whole walks only.
         stratified: Spread a node's walks evenly over its possible first steps. Counts keep their
@@ -61,7 +87,7 @@ class AnonymousWalkSampler:
         walks_per_node: int = 1024,
         *,
         kind: str = "haw",
-        use_relations: bool = False,
+        use_relations: bool | Literal["direction"] = False,
         min_walk_length: int | None = None,
         stratified: bool = False,
         lexicon: Lexicon | None = None,
@@ -80,12 +106,22 @@ class AnonymousWalkSampler:
         self.graph = self.walker.graph
         shortest = optional_int("min_walk_length", min_walk_length) or walk_length
         self._lengths = np.array(
-            [*range(shortest, min(walk_length, _LONGEST_PREFIX + 1)), walk_length]
+            [walk_length, *reversed(range(shortest, min(walk_length, _LONGEST_PREFIX + 1)))]
         )
         self.counts_per_node = len(self._lengths) * self.walker.walks_per_node
         self.stratified = check_flag("stratified", stratified)
         schema = self.graph.schema
-        edge_types = schema.edge_types if check_flag("use_relations", use_relations) else None
+        self.transitions = self.walker.transitions
+        edge_types: tuple[EdgeType, ...] | None = None
+        if use_relations == "direction":
+            edge_types, ids = DIRECTIONS, np.arange(len(schema.edge_types))
+            direction = np.where(ids == schema.reverse, 2, ids != schema.forward).astype(np.int16)
+            self.transitions = replace(
+                self.transitions, relation=direction[self.transitions.relation]
+            )
+        elif check_flag("use_relations", use_relations):
+            edge_types = schema.edge_types
+        self.has_step_labels = edge_types is not None
         self._graph_lexicon = Lexicon(kind, walk_length, schema.node_types, edge_types)
         self._frozen = lexicon is not None
         self.lexicon = (
@@ -93,9 +129,16 @@ class AnonymousWalkSampler:
             if lexicon is None
             else self._graph_lexicon.require_same_form(lexicon)
         )
-        self._type_of_node = np.repeat(
-            np.arange(-1, len(schema.node_types), dtype=np.int16), (1, *schema.num_nodes)
-        )
+        channels = [channel for channel in self.lexicon.channels if channel != "count"]
+        self._layout = self._graph_lexicon.layout_of(channels)
+        self._masks = self._layout.prefix_masks(self._lengths)
+        self._is_counted = _where_counted(self._lengths)
+        self._first_ids = self._type_of_node = None
+        if kind != "aw" and len(schema.node_types) <= _FEW_TYPES:
+            self._first_ids = schema.offsets[:-1].astype(np.int32)
+        elif kind != "aw":
+            types = np.arange(-1, len(schema.node_types), dtype=np.int16)
+            self._type_of_node = types.repeat((1, *schema.num_nodes))
 
     def sample_patterns(self, node_type: str | None = None, index: NodeIndex = None) -> Tensor:
         """int32 [nodes, walks_per_node, channels, walk_length + 1], laid out as `Lexicon` says.
@@ -105,7 +148,8 @@ class AnonymousWalkSampler:
         starts = self.walker.starts(node_type, index)
         self.walker.check_fits(len(starts), 4 * len(self.lexicon.channels))
         chunks = self.stream(starts, self._whole_walks)
-        parts = (self._graph_lexicon.portable(chunk.patterns)[chunk.place] for chunk in chunks)
+        own = self._graph_lexicon
+        parts = (own.portable(own.layout.unpack(keys))[place] for keys, place in chunks)
         shape = (len(self.lexicon.channels), self.walker.walk_length + 1)
         return self._collect(parts, (len(starts), self.walker.walks_per_node, *shape), np.int32)
 
@@ -135,9 +179,10 @@ class AnonymousWalkSampler:
     def stream(
         self,
         starts: np.ndarray,
-        finish: Callable[[PatternChunk], Result],
+        finish: Callable[[WalkChunk], Result],
         key: int | None = None,
         streams: np.ndarray | None = None,
+        tails: Tails | None = None,
         max_chunk_nodes: int = _POSITIONS_PER_CHUNK,
     ) -> Iterator[Result]:
         """Walks from graph-wide ids a chunk at a time. `finish` runs in the chunk's thread."""
@@ -146,7 +191,7 @@ class AnonymousWalkSampler:
         positions_per_node = self.walker.walks_per_node * (self.walker.walk_length + 1)
         size = max(min(_POSITIONS_PER_CHUNK // positions_per_node, max_chunk_nodes), 1)
 
-        scratch = Scratch()
+        scratch = _Workspace(tails)
 
         def run(begin: int) -> Result:
             span = slice(begin, begin + size)
@@ -155,8 +200,8 @@ class AnonymousWalkSampler:
         return stream_map(run, range(0, len(starts), size))
 
     def stream_tokens(self, starts: np.ndarray, key: int | None = None) -> Iterator[np.ndarray]:
-        for chunk in self.stream(starts, self._whole_walks, key):
-            yield self._tokens(chunk.patterns)[chunk.place]
+        for keys, place in self.stream(starts, self._whole_walks, key):
+            yield self._tokens(keys)[place]
 
     def stream_counts(
         self, starts: np.ndarray, *args: Any, growing: Lexicon | None = None, **options: Any
@@ -165,91 +210,109 @@ class AnonymousWalkSampler:
         if self._frozen:
             return self.stream(starts, self.count_known, *args, **options)
         lexicon = self.lexicon if growing is None else growing
-        chunks = self.stream(starts, self.count, *args, **options)
-        return (counts.renumbered(lexicon.tokens(found, grow=True)) for found, counts in chunks)
+        chunks = self.stream(starts, self._count_distinct, *args, **options)
+        return (
+            own._replace(token=lexicon.tokens_of_keys(keys, grow=True).take(own.token))
+            for keys, own in chunks
+        )
 
     def _walk_chunk(
-        self, starts: np.ndarray, streams: np.ndarray, key: int, scratch: Scratch
-    ) -> PatternChunk:
-        lexicon = self._graph_lexicon
-        node, relation = self.walker.transitions.walk(
+        self, starts: np.ndarray, streams: np.ndarray, key: int, scratch: _Workspace
+    ) -> WalkChunk:
+        num_walks = len(starts) * self.walker.walks_per_node
+        if num_walks < LANES:
+            starts, streams = np.resize(starts, LANES), np.resize(streams, LANES)
+        node, label = self.transitions.walk(
             starts,
             self.walker.walks_per_node,
             key,
             streams=streams,
             stratified=self.stratified,
-            relations=lexicon.edge_types is not None,
+            relations=self.has_step_labels,
             by_position=True,
+            tails=scratch.tails,
             empty=scratch.empty,
         )
-        channels = [channel for channel in lexicon.channels if channel != "count"]
-        patterns = scratch.empty((len(channels), *node.shape), np.int16)
-        anonymize(node, patterns[0])
-        if "node_type" in channels:
-            look_up(self._type_of_node, node.ravel(), patterns[1].ravel())
-        if "edge_type" in channels:
-            patterns[-1] = relation
-        index, first = lexicon.new_table(channels).tokens(patterns, grow=True)
-        return PatternChunk(patterns.take(first, axis=2), index.reshape(len(starts), -1))
+        keys = scratch.empty((self._layout.num_words, node.shape[1]), np.uint64)
+        length = scratch.empty(node.shape[1:], np.int8)
+        labels: tuple[np.ndarray, ...] = (label,) if self.has_step_labels else ()
+        if self._type_of_node is not None:
+            types = scratch.empty(node.shape, np.int16)
+            look_up(self._type_of_node, node.ravel(), types.ravel())
+            labels = (types, *labels)
+        anonymize((0,) * len(node), node, self._first_ids, labels, *self._layout[:2], keys, length)
+        return WalkChunk(keys[:, :num_walks], length[:num_walks], scratch)
 
-    def _whole_walks(self, chunk: PatternChunk) -> PatternChunk:
+    def _whole_walks(self, chunk: WalkChunk) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct patterns, and the place among them of each of [nodes, walks]."""
+        keys, place = self._distinct_patterns(chunk.keys)
+        return keys, place.reshape(-1, self.walker.walks_per_node)
+
+    def _distinct_patterns(self, walk_keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A walk determines its CHAW, so only the few distinct ones are converted."""
+        keys, place = distinct_keys(walk_keys)
         if self.lexicon.kind != "chaw":
-            return chunk
-        patterns, place = self._distinct(self._final_form(chunk.patterns))
-        return PatternChunk(patterns, place.take(chunk.place))
-
-    def count(self, chunk: PatternChunk) -> tuple[np.ndarray, Counts]:
-        """A chunk's distinct patterns of every counted length, and each node's counts of them.
-
-        A walk determines its prefixes and its CHAW, so only the few distinct walks are converted.
-        """
-        if len(self._lengths) == 1 and self.lexicon.kind != "chaw":
-            return chunk.patterns, Counts.of(chunk.place, chunk.patterns.shape[-1])
-        patterns, place = self._distinct(self._prefixes(chunk.patterns))
-        return patterns, self._credited(chunk, place, patterns.shape[-1])
-
-    def count_known(self, chunk: PatternChunk) -> Counts:
-        """As `count`, in the tokens of a frozen lexicon."""
-        tokens = self._tokens(self._prefixes(chunk.patterns))
-        return self._credited(chunk, tokens, len(self.lexicon))
-
-    def _prefixes(self, whole: np.ndarray) -> np.ndarray:
-        """The final form of every walk at the first counted length, then at the next, and so on."""
-        is_cut = np.arange(whole.shape[1])[:, None] > self._lengths
-        prefixes = whole[:, :, None] | -is_cut.astype(np.int16)[:, :, None]
-        return self._final_form(prefixes.reshape(*whole.shape[:2], -1))
-
-    def _credited(self, chunk: PatternChunk, prefix_token: np.ndarray, num_tokens: int) -> Counts:
-        targets = prefix_token.reshape(len(self._lengths), -1)
-        # A walk that met a dead end is its own longer prefixes, and counts once.
-        targets[:-1][chunk.patterns[0, self._lengths[:-1] + 1] < 0] = -1
-        counts = Counts.of(chunk.place, targets.shape[1])
-        return counts.regrouped(np.ascontiguousarray(targets.T), num_tokens)
-
-    def _final_form(self, patterns: np.ndarray) -> np.ndarray:
-        if self.lexicon.kind != "chaw":
-            return patterns
+            return keys, place
+        patterns = self._layout.unpack(keys)
         coarse = np.insert(patterns, 2, -1, axis=0)
         coarse[1] = -1
         coarsen(patterns[0], patterns[1], coarse[1], coarse[2])
-        return coarse
+        keys, coarse_place = distinct_keys(self._graph_lexicon.layout.pack(coarse))
+        return keys, coarse_place.take(place)
 
-    def _distinct(self, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct `patterns`, and each one's place among them."""
-        lexicon = self._graph_lexicon
-        place, first = lexicon.new_table(lexicon.channels).tokens(patterns, grow=True)
-        return patterns.take(first, axis=2), place
+    def _count_walks(self, chunk: WalkChunk) -> PatternCounts:
+        (num_words, num_walks), num_lengths = chunk.keys.shape, len(self._lengths)
+        rowptr = np.empty(num_walks // self.walker.walks_per_node + 1, np.int64)
+        keys = chunk.scratch.empty((num_words, num_walks * num_lengths), np.int64).view(np.uint64)
+        value = chunk.scratch.empty(keys.shape[1:], np.int32)
+        walks = (tuple(chunk.keys), chunk.length)
+        count_prefixes(*walks, self._masks, self._is_counted, rowptr, keys, value)
+        return PatternCounts(
+            rowptr, np.ascontiguousarray(keys[:, : rowptr[-1]]), value[: rowptr[-1]]
+        )
 
-    def _tokens(self, patterns: np.ndarray) -> np.ndarray:
+    def _count_distinct(self, chunk: WalkChunk) -> tuple[np.ndarray, Counts]:
+        """A chunk's distinct patterns of every counted length, and each node's counts of them."""
+        rowptr, walk_keys, value = self._count_walks(chunk)
+        keys, place = self._distinct_patterns(walk_keys)
+        counts = Counts(rowptr, place, value.copy())
+        return keys, counts.merged(keys.shape[1]) if self.lexicon.kind == "chaw" else counts
+
+    def count(self, chunk: WalkChunk) -> PatternCounts:
+        """Each node's patterns of every counted length. They may lie in the chunk's scratch."""
+        if self.lexicon.kind != "chaw":
+            return self._count_walks(chunk)
+        keys, counts = self._count_distinct(chunk)
+        return PatternCounts(counts.rowptr, keys.take(counts.token, axis=1), counts.value)
+
+    def count_known(self, chunk: WalkChunk) -> Counts:
+        """As `count`, in the tokens of a frozen lexicon."""
+        rowptr, keys, value = self._count_walks(chunk)
+        if self.lexicon.kind != "chaw" and self._has_lexicons_types:
+            token = self._tokens(keys)
+        else:
+            keys, place = self._distinct_patterns(keys)
+            token = self._tokens(keys).take(place)
+        return Counts(rowptr, token, value.copy()).merged(len(self.lexicon))
+
+    @property
+    def _has_lexicons_types(self) -> bool:
+        own, known = self._graph_lexicon, self.lexicon
+        return (own.node_types, own.edge_types) == (known.node_types, known.edge_types)
+
+    def _tokens(self, keys: np.ndarray) -> np.ndarray:
         own, lexicon = self._graph_lexicon, self.lexicon
+        if self._has_lexicons_types:
+            return lexicon.tokens_of_keys(keys, grow=not self._frozen)
+        patterns = own.layout.unpack(keys)
         for channel, names, known in (
             ("node_type", own.node_types, lexicon.node_types),
             ("edge_type", own.edge_types or (), lexicon.edge_types or ()),
         ):
-            if channel in own.channels and names != known:
+            if channel in own.channels:
                 types = patterns[own.channels.index(channel)]
                 types[:] = _positions_by_name(names, known)[types]
-        return lexicon.tokens(patterns, grow=not self._frozen)
+        return lexicon.tokens(patterns, grow=False)
 
     def _refuse_private_lexicon(self) -> None:
         if not self._frozen and get_worker_info() is not None:
@@ -266,6 +329,17 @@ class AnonymousWalkSampler:
             f"AnonymousWalkSampler(kind={self.lexicon.kind!r}, "
             f"walk_length={self.walker.walk_length}, walks_per_node={self.walker.walks_per_node})"
         )
+
+
+def _where_counted(lengths: np.ndarray) -> np.ndarray:
+    """[length, steps] Whether a walk of so many steps counts among the patterns of a length.
+
+    A walk that met a dead end is its own longer prefixes, and counts once.
+    """
+    steps = np.arange(lengths[0] + 1)
+    is_counted = steps >= lengths[:, None]
+    is_counted[0] = ~np.isin(steps, lengths[1:])
+    return is_counted
 
 
 def fill_rows(out: np.ndarray, parts: Iterator[np.ndarray]) -> np.ndarray:

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from ..checks import check_choice, check_int
 from ..graph import EdgeType
-from ..kernels.patterns import intern, look_up, pack
+from ..kernels.patterns import look_up
 from .keys import derive_key
+from .packing import KeyTable, Layout, bit_layout
 
 MAX_PATTERN_LENGTH = 64
 _CHANNELS = {
@@ -35,53 +36,6 @@ def type_codes(names: Sequence[Any]) -> np.ndarray:
         if (other := owner.setdefault(type_code(name), name)) != name:
             raise ValueError(f"The types {other!r} and {name!r} share a code. Rename one of them")
     return np.array([*owner, -1], np.int32)
-
-
-@lru_cache(maxsize=256)
-def _bit_layout(widths: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The word and the shift of each field, such that none straddles two words."""
-    places, word, used = [], 0, 0
-    for width in widths:
-        if used + width > 64:
-            word, used = word + 1, 0
-        places.append((word, used))
-        used += width
-    words, shifts = zip(*places, strict=True)
-    return np.array(words), np.array(shifts)
-
-
-class PatternTable:
-    """Numbers distinct patterns in order of first appearance. Patterns are compared in full."""
-
-    def __init__(self, field_widths: tuple[int, ...]) -> None:
-        self._word, self._shift = _bit_layout(field_widths)
-        self._slots = np.full(1, -1, np.int32)
-        self._known = np.empty((self._word[-1] + 1, 0), np.uint64)
-        self.size = 0
-
-    def tokens(self, patterns: np.ndarray, grow: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The token of each of `patterns` [channel, position, n], and where new ones stand."""
-        num_patterns = patterns.shape[-1]
-        keys = np.zeros((len(self._known), num_patterns), np.uint64)
-        fields = np.ascontiguousarray(patterns).reshape(len(self._word), num_patterns)
-        pack(fields, self._word, self._shift, keys)
-        if grow and self.size + num_patterns > self._known.shape[1]:
-            self._reserve(self.size + num_patterns)
-        return self._intern(keys, grow)
-
-    def _intern(self, keys: np.ndarray, grow: bool) -> tuple[np.ndarray, np.ndarray]:
-        token, first = np.empty((2, keys.shape[1]), np.int32)
-        num_new = intern(keys, self._slots, self._known, self.size, grow, token, first)
-        self.size += num_new
-        return token, first[:num_new]
-
-    def _reserve(self, size: int) -> None:
-        capacity = 1 << (size - 1).bit_length()
-        old_keys = self._known[:, : self.size].copy()
-        self._slots = np.full(2 * capacity, -1, np.int32)
-        self._known = np.empty((len(old_keys), capacity), np.uint64)
-        self.size = 0
-        self._intern(old_keys, True)
 
 
 class Lexicon:
@@ -112,8 +66,9 @@ class Lexicon:
         self.edge_types = None if edge_types is None else tuple(edge_types)
         self.channels = _CHANNELS[kind] + (() if edge_types is None else ("edge_type",))
         self._names = {"node_type": self.node_types, "edge_type": self.edge_types or ()}
-        self._table = self.new_table(self.channels)
-        self._parts = [np.empty((len(self.channels), self.walk_length + 1, 0), np.int16)]
+        self.layout = self.layout_of(self.channels)
+        self._table = KeyTable(self.layout.num_words)
+        self._patterns = self.layout.unpack(self._table.keys)
 
     def require_same_form(self, other: "Lexicon") -> "Lexicon":
         if not isinstance(other, Lexicon):
@@ -125,38 +80,45 @@ class Lexicon:
             )
         return other
 
-    def new_table(self, channels: Sequence[str]) -> PatternTable:
+    def layout_of(self, channels: Sequence[str]) -> Layout:
         num_positions = self.walk_length + 1
         sizes = [len(self._names[c]) + 1 if c in self._names else num_positions for c in channels]
-        return PatternTable(tuple(s.bit_length() for s in sizes for _ in range(num_positions)))
+        return bit_layout(tuple(size.bit_length() for size in sizes), num_positions)
 
     def tokens(self, patterns: np.ndarray, grow: bool) -> np.ndarray:
         """Tokens of inner-form `patterns`. Unseen ones are added if `grow`, and are -1 if not."""
-        token, first = self._table.tokens(patterns, grow)
-        if len(first):
-            self._parts.append(patterns.take(first, axis=2))
-        return token
+        return self.tokens_of_keys(self.layout.pack(patterns), grow)
+
+    def tokens_of_keys(self, keys: np.ndarray, grow: bool) -> np.ndarray:
+        return self._table.tokens(keys, grow)
+
+    @property
+    def keys(self) -> np.ndarray:
+        """[word, token] The patterns as `layout` packs them."""
+        return self._table.keys
 
     @property
     def inner_patterns(self) -> np.ndarray:
         """[channel, position, token]"""
-        if len(self._parts) > 1:
-            self._parts = [np.concatenate(self._parts, axis=2)]
-        return self._parts[0]
+        if self._patterns.shape[-1] != len(self):
+            self._patterns = self.layout.unpack(self.keys)
+        return self._patterns
+
+    def codes(self) -> np.ndarray:
+        """[channel, value + 1] What each value of the inner form is in any graph."""
+        size = int(self.layout.mask.max()) + 1
+        codes = np.tile(np.arange(-1, size - 1, dtype=np.int32), (len(self.channels), 1))
+        for own, channel in zip(codes, self.channels, strict=True):
+            if channel in self._names:
+                own[1 : len(self._names[channel]) + 1] = type_codes(self._names[channel])[:-1]
+        return codes
 
     def portable(self, patterns: np.ndarray) -> np.ndarray:
         """From the inner form to [n, channel, position] with codes that hold in any graph."""
-        return np.ascontiguousarray(self.coded(patterns).transpose(2, 0, 1))
-
-    def coded(self, patterns: np.ndarray) -> np.ndarray:
-        """As `portable`, but still shaped [channel, position, n]."""
         out = patterns.astype(np.int32, order="C")
-        for values, channel in zip(out, self.channels, strict=True):
-            if channel in self._names:
-                look_up(
-                    np.roll(type_codes(self._names[channel]), 1), values.ravel(), values.ravel()
-                )
-        return out
+        for values, codes in zip(out, self.codes(), strict=True):
+            look_up(codes, values.ravel(), values.ravel())
+        return np.ascontiguousarray(out.transpose(2, 0, 1))
 
     @property
     def patterns(self) -> Tensor:

@@ -13,7 +13,7 @@ from ..checks import check_choice, check_float
 from ..graph import EdgeType, Schema, TypedGraph
 from ..kernels.csr import build_alias_table, step_probabilities
 from ..kernels.threads import run_split
-from ..kernels.walk import ID_BITS, SecondOrder, Timeline, fill_sieve, pack_alias, walk
+from ..kernels.walk import ID_BITS, SecondOrder, Tails, Timeline, fill_sieve, pack_alias, walk
 from .timeline import TimedEdges, build_timeline
 
 Bias = str | Mapping[Any, float] | None
@@ -29,7 +29,7 @@ class Transitions:
     rowptr: np.ndarray
     col: np.ndarray
     relation: np.ndarray
-    alias: np.ndarray
+    alias: np.ndarray | None
     row_shift: np.ndarray
     second_order: SecondOrder | None = None
     timeline: Timeline | None = None
@@ -37,11 +37,14 @@ class Transitions:
 
     @cached_property
     def _packed(self) -> np.ndarray | None:
-        if len(self.alias) == 0 or self.col.max() >> ID_BITS:
+        if self.alias is None or self.col.max() >> ID_BITS:
             return None
         packed = np.empty(len(self.col), np.int64)
         pack_alias(self.col, self.alias, packed)
         return packed
+
+    def of_length(self, length: int) -> "Transitions":
+        return replace(self, row_shift=np.resize(self.row_shift, length))
 
     def of_kind(self, graph: TypedGraph, p: float, q: float, restart: float) -> "Transitions":
         return replace(self, second_order=_second_order(graph, p, q), restart=restart or None)
@@ -57,23 +60,24 @@ class Transitions:
         stratified: bool = False,
         relations: bool = False,
         by_position: bool = False,
+        tails: Tails | None = None,
         empty: Callable[..., np.ndarray] = np.empty,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The nodes of each walk, and the relations that led to them (empty unless asked for).
 
         Both are shaped [walks, positions], or the transpose with `by_position`. That layout is
-        for callers that spread their own chunks over threads, so it uses only one. Starts with
-        the same `streams` entry, by default their position, share their random numbers. `empty`
-        allocates the nodes. `clocks` holds the time at which each start sets out.
+        for callers that spread their own chunks over threads, so it uses only one, and int32.
+        Starts with the same `streams` entry, by default their position, share their random numbers.
+        `empty` allocates the nodes. `clocks` holds the time at which each start sets out.
         """
         num_walks, num_positions = len(starts) * walks_per_start, len(self.row_shift) + 1
         shape = (num_positions, num_walks) if by_position else (num_walks, num_positions)
-        node = empty(shape, np.int64)
+        node = empty(shape, np.uint32).view(np.int32) if by_position else empty(shape, np.int64)
         relation = np.full(shape if relations else 0, -1, self.relation.dtype)
         table = (self.rowptr, self.col, self.relation, self.alias, self.row_shift)
         needs_edges = relations or self.second_order or self.restart
         packed = None if needs_edges else self._packed
-        kinds = (packed, self.second_order, self.timeline, self.restart)
+        kinds = (packed, self.second_order, self.timeline, self.restart, tails)
         clocks = np.zeros(len(starts), np.int64) if clocks is None else clocks
         streams = np.arange(len(starts)) if streams is None else streams
         origin = (starts, clocks, streams, walks_per_start)
@@ -106,7 +110,7 @@ class Steps(NamedTuple):
 
     def transitions(self, row_shift: np.ndarray) -> Transitions:
         """Folds weights and bias into one alias table per row, so that a step costs O(1)."""
-        alias = np.empty((0, 2), np.int32)
+        alias = None
         if self.time is not None:
             edges = TimedEdges(self.rowptr, self.col, self.relation, self.weight, self.time)
             timeline = build_timeline(edges, self.relation_weight, self.bias_strength)

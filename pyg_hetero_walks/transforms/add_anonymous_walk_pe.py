@@ -9,8 +9,10 @@ from ..checks import check_flag, check_int, check_seed, optional_int
 from ..graph import Reading
 from ..kernels.patterns import add_signed, hash_patterns
 from ..sampler import AnonymousWalkSampler, Lexicon
-from ..sampler.anonymous_walk_sampler import PatternChunk, fill_rows
+from ..sampler.anonymous_walk_sampler import WalkChunk, fill_rows
+from ..sampler.counts import root_shares
 from ..sampler.keys import derive_key, key_from_torch
+from ..sampler.replay import Replay
 from .base import Graph, WalkTransform, check_attr_name, store_by_type
 
 
@@ -66,19 +68,23 @@ class AddAnonymousWalkPE(WalkTransform):
         graph = sampler.graph
         shape = (graph.schema.total_nodes, self.dim)
 
-        def project(chunk: PatternChunk) -> np.ndarray:
-            patterns, counts = sampler.count(chunk)
-            num_patterns = patterns.shape[-1]
-            keys = np.zeros(num_patterns, np.uint64)
-            hash_patterns(sampler.lexicon.coded(patterns).reshape(-1, num_patterns), keys)
-            rows = np.zeros((counts.num_nodes, self.dim), np.float32)
-            roots = counts.root_frequencies(sampler.counts_per_node)
-            add_signed(counts.rowptr, counts.token, roots, keys, rows)
+        layout, codes = sampler.lexicon.layout, sampler.lexicon.codes()
+
+        def project(chunk: WalkChunk) -> np.ndarray:
+            rowptr, patterns, counts = sampler.count(chunk)
+            hashes = np.empty(len(counts), np.uint64)
+            hash_patterns(patterns, *layout, codes, hashes)
+            rows = np.empty((len(rowptr) - 1, self.dim), np.float32)
+            add_signed(rowptr, root_shares(counts, sampler.counts_per_node), hashes, rows)
             return rows
 
-        key = key_from_torch() if self.seed is None else derive_key(self.seed)
+        key, nodes = (
+            key_from_torch() if self.seed is None else derive_key(self.seed),
+            np.arange(shape[0]),
+        )
+        replay = Replay(sampler, key, share_tails=True, streams=nodes)
         encoding = fill_rows(
-            np.empty(shape, np.float32), sampler.stream(np.arange(shape[0]), project, key)
+            np.empty(shape, np.float32), sampler.stream(nodes, project, **replay.of(nodes))
         )
         encoding[sampler.walker.steps.isolated()] = 0
         store_by_type(data, graph, self.attr_name, encoding)

@@ -34,10 +34,10 @@ def test_edge_offsets_hold_past_32_bits(tmp_path):
         first + np.arange(3),
         col,
         no_relations,
-        np.empty((0, 2), np.int32),
+        None,
         np.zeros(3, np.int64),
     )
-    plain, start = [None] * 4, np.zeros((3, 1), np.int64)
+    plain, start = [None] * 5, np.zeros((3, 1), np.int64)
     walk(*table, *plain, *start, 1, 7, False, 0, 1, 4, 1, out, no_relations)
     assert out.tolist() == [0, 1, 0, 1]
 

@@ -1,5 +1,7 @@
 from collections import Counter
+from itertools import pairwise
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -7,8 +9,9 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 from torch_geometric.data import Data
 
-from pyg_hetero_walks.datasets import erdos_renyi_graph
-from pyg_hetero_walks.sampler import AnonymousWalkSampler, WalkSampler, type_code
+from pyg_hetero_walks.datasets import erdos_renyi_graph, planted_graph
+from pyg_hetero_walks.sampler import AnonymousWalkSampler, WalkSampler, replay, type_code
+from pyg_hetero_walks.sampler.counts import Counts
 from tests.helpers import (
     BUYS,
     HAS,
@@ -212,3 +215,61 @@ def test_no_starts_give_empty_results():
 def test_bad_arguments(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         AnonymousWalkSampler(shop(), **options)
+
+
+def counts_by_pattern(sampler, nodes, **arguments):
+    counts = Counts.stack(list(sampler.stream_counts(nodes, **arguments)))
+    table = np.zeros((len(nodes), len(sampler.lexicon)))
+    table[counts.entry_nodes(), counts.token] = counts.value
+    return table
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"walk_length": 5, "use_relations": True, "weight_attr": "w"},
+        {"directed": True},
+        {"walk_length": 4},
+    ],
+    ids=str,
+)
+def test_shared_tails_keep_every_expected_count_and_its_precision(options, monkeypatch):
+    monkeypatch.setattr(replay, "MIN_EDGES_FOR_TAILS", 0)
+    options = {"walk_length": 6, "walks_per_node": 96, "min_walk_length": 2} | options
+    sampler, nodes = AnonymousWalkSampler(shop(), stratified=True, **options), np.arange(11)
+    draws = {True: [], False: []}
+    for key in range(200):
+        for shared, own in draws.items():
+            walks = replay.Replay(sampler, key, shared)
+            assert (walks.tails is not None) == shared
+            own.append(counts_by_pattern(sampler, nodes, **walks.of(nodes)))
+    size = len(sampler.lexicon)
+    shared, fresh = (
+        np.stack([np.pad(x, [(0, 0), (0, size - x.shape[1])]) for x in own])
+        for own in draws.values()
+    )
+    error = np.sqrt((shared.var(0) + fresh.var(0) + 0.02) / 200)
+    assert (abs(shared.mean(0) - fresh.mean(0)) < 5.5 * error).all()
+    # Independent walks vary by at most their mean, and a tail that was used twice would add to it.
+    assert shared.var(0).sum() < fresh.mean(0).sum()
+
+
+def test_shared_tails_do_not_depend_on_chunks(monkeypatch):
+    monkeypatch.setattr(replay, "MIN_EDGES_FOR_TAILS", 0)
+    sampler = AnonymousWalkSampler(planted_graph(60, 30, 5, seed=0), 6, 700, stratified=True)
+    walks, nodes = replay.Replay(sampler, 0, True), np.arange(95)
+    together = counts_by_pattern(sampler, nodes, **walks.of(nodes))
+    alone = counts_by_pattern(
+        sampler, nodes[::-1].copy(), max_chunk_nodes=1, **walks.of(nodes[::-1])
+    )
+    assert np.array_equal(together, alone[::-1])
+
+
+def test_many_node_types():
+    names = [f"t{i}" for i in range(40)]
+    data = hetero(dict.fromkeys(names, 1), {(a, "to", b): [(0, 0)] for a, b in pairwise(names)})
+    sampler = AnonymousWalkSampler(data, 12, 20, directed=True, use_relations=True)
+    patterns = sampler.sample_patterns("t30")[0]
+    assert (patterns == patterns[0]).all()
+    assert patterns[0, 1].tolist() == [*map(type_code, names[30:]), -1, -1, -1]
+    assert patterns[0, 2, 1] == type_code(("t30", "to", "t31"))

@@ -1,6 +1,5 @@
 """HAWE's "counts" solver: a truncated SVD of the square roots of pattern frequencies."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +8,20 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from ...kernels.rows import combine_rows
+from ...kernels.threads import stream_map
 from ...sampler import AnonymousWalkSampler
-from ...sampler.anonymous_walk_sampler import PatternChunk
-from ...sampler.counts import Counts
+from ...sampler.anonymous_walk_sampler import WalkChunk
+from ...sampler.counts import Counts, root_shares
+from ...sampler.keys import derive_key
+from ...sampler.replay import Replay
 from ..ops import fill_uniform, grouped_matmul, new_rows, sparse_matmul, sparse_rows
 from ..ops.svd import top_right_singular_vectors
 from ..train.checkpoint import Run
 from ..train.loop import Training
 from ..train.schedule import Job
 from .solver import Solver
-from .vocabulary import replay, take_samples
+from .vocabulary import replay_of, take_samples
 
 # A type's root frequencies are stretched by this over their variance, up to `_MAX_STRETCH`. Under
 # scikit-learn's default regularisation, nodes that differ little need it and the others overfit.
@@ -27,7 +30,7 @@ _MAX_STRETCH = 10.0
 
 
 def root_frequencies(counts: Counts, sampler: AnonymousWalkSampler) -> csr_array:
-    value = counts.root_frequencies(sampler.counts_per_node)
+    value = root_shares(counts.value, sampler.counts_per_node)
     return sparse_rows(counts.rowptr, counts.token, value, len(sampler.lexicon))
 
 
@@ -83,9 +86,10 @@ class CountsSolver(Solver):
         if run.begin() is not None:
             return
         key, ranks = training.schedule.clock.key, run.ranks
-        survey = self.survey or take_samples(self.sampler, key)
+        replay = replay_of(self.sampler, key, self.options)
+        survey = self.survey or take_samples(self.sampler, key, replay)
         samples = [root_frequencies(counts, self.sampler) for _, counts in survey]
-        basis = self.solve(samples, torch.Generator().manual_seed(key)).to(table)
+        basis = self.solve(samples, key).to(table)
         ranks.copy_from_first([basis])
         encoder = self.encoder(basis)
 
@@ -94,7 +98,7 @@ class CountsSolver(Solver):
         others = np.setdiff1d(training.schedule.starts, surveyed, assume_unique=True)
         own = others[ranks.rank :: ranks.size]
         with run.bar(len(surveyed) + len(own), "node", len(surveyed)) as bar:
-            vectors = _encode(self.sampler, own, key, encoder, bar).to(table)
+            vectors = _encode(self.sampler, own, replay, encoder, bar).to(table)
         ranks.add_up(vectors)
         for (nodes, _), sample in zip(survey, samples, strict=True):
             vectors[torch.from_numpy(nodes)] = sparse_matmul(sample, encoder).to(vectors)
@@ -104,48 +108,70 @@ class CountsSolver(Solver):
         run.write_checkpoint(step=1)
 
     def embed(self, sampler: AnonymousWalkSampler, nodes: np.ndarray, key: int) -> Tensor:
-        return _encode(sampler, nodes, key, self.encoder())
+        return _encode(sampler, nodes, replay_of(sampler, key, self.options), self.encoder())
 
-    def solve(self, samples: list[csr_array], generator: torch.Generator) -> Tensor:
+    def solve(self, samples: list[csr_array], key: int) -> Tensor:
         """The `pattern_vectors` that minimise `loss` on each type's sample."""
         solution = torch.zeros(self.pattern_vectors.shape, dtype=torch.float32)
-        dim = solution.size(1)
-        for type_id, (begin, end) in enumerate(pairwise(self.vocabulary.ptr)):
-            if begin < end:
-                own = samples[type_id]
-                sample = sparse_rows(own.indptr, own.indices - begin, own.data, end - begin)
-                basis = top_right_singular_vectors(sample, dim, generator)
-                # Each type's strongest components get their own columns, so types stay apart.
-                columns = (torch.arange(basis.size(1)) + type_id * dim // len(samples)) % dim
-                variance = sparse_matmul(sample, basis).var(0, correction=0).sum()
-                solution[begin:end, columns] = basis * (variance / _STRETCH).clamp(1 / _MAX_STRETCH)
+        dim, ptr = solution.size(1), self.vocabulary.ptr
+
+        def solve_type(type_id: int) -> None:
+            own, begin, end = samples[type_id], ptr[type_id], ptr[type_id + 1]
+            sample = sparse_rows(own.indptr, own.indices - begin, own.data, end - begin)
+            generator = torch.Generator().manual_seed(derive_key(key, "basis", type_id))
+            basis = top_right_singular_vectors(sample, min(dim, sample.shape[0]), generator)
+            # Each type's strongest components get their own columns, so types stay apart.
+            columns = (torch.arange(basis.size(1)) + type_id * dim // len(samples)) % dim
+            variance = sparse_matmul(sample, basis).var(0, correction=0).sum()
+            solution[begin:end, columns] = basis * (variance / _STRETCH).clamp(1 / _MAX_STRETCH)
+
+        list(stream_map(solve_type, np.flatnonzero(np.diff(ptr)).tolist()))
         return solution
 
     def encoder(self, pattern_vectors: Tensor | None = None) -> Tensor:
         """Maps root frequencies to the vectors that reconstruct them best. It is on the CPU."""
-        blocks = (block.detach().cpu().double() for block in self._blocks(pattern_vectors))
-        maps = [b @ torch.linalg.pinv(b.t() @ b, 1e-8, hermitian=True) for b in blocks]
-        return torch.cat(maps).to(torch.promote_types(self.pattern_vectors.dtype, torch.float32))
+        dtype = torch.promote_types(self.pattern_vectors.dtype, torch.float32)
+        blocks = [block.detach().cpu() for block in self._blocks(pattern_vectors)]
+        return torch.cat([part.to(dtype) for part in stream_map(_transposed_inverse, blocks)])
 
     def _blocks(self, pattern_vectors: Tensor | None = None) -> tuple[Tensor, ...]:
         vectors = self.pattern_vectors if pattern_vectors is None else pattern_vectors
         return vectors.split(np.diff(self.vocabulary.ptr).tolist())
 
 
+def _transposed_inverse(block: Tensor) -> Tensor:
+    """`pinv(block).T`, from the smaller Gram matrix of the columns that are in use."""
+    out, used = torch.zeros_like(block, dtype=torch.float64), block.any(0)
+    b = block[:, used].double()
+    if b.size(1) <= len(b):
+        out[:, used] = b @ torch.linalg.pinv(b.t() @ b, 1e-8, hermitian=True)
+    else:
+        out[:, used] = torch.linalg.pinv(b @ b.t(), 1e-8, hermitian=True) @ b
+    return out
+
+
 def _encode(
     sampler: AnonymousWalkSampler,
     nodes: np.ndarray,
-    key: int,
+    replay: Replay,
     encoder: Tensor,
     bar: tqdm | None = None,
 ) -> Tensor:
-    def project(chunk: PatternChunk) -> np.ndarray:
-        frequencies = root_frequencies(sampler.count_known(chunk), sampler)
-        return sparse_matmul(frequencies, encoder).numpy()
+    # The kernel is called bare, since SciPy's and torch's wrappers hold the GIL.
+    def project(chunk: WalkChunk) -> np.ndarray:
+        rowptr, token, counts = sampler.count_known(chunk)
+        roots = root_shares(counts, sampler.counts_per_node).astype(rows.dtype, copy=False)
+        vectors = np.empty((len(rowptr) - 1, rows.shape[1]), rows.dtype)
+        matrix = (rowptr.astype(np.int32), token, roots)
+        combine_rows(matrix, factors, rows, vectors, vectors, 0, len(vectors))
+        return vectors
 
+    rows = new_rows(encoder, *encoder.shape).copy_(encoder).numpy()
+    one, zero = rows.dtype.type(1), rows.dtype.type(0)
+    factors = (one, zero, zero)
     out = new_rows(encoder, sampler.graph.schema.total_nodes, encoder.size(1), zeroed=True)
     done = 0
-    for vectors in sampler.stream(nodes, project, **replay(sampler, nodes, key)):
+    for vectors in sampler.stream(nodes, project, **replay.of(nodes)):
         out.numpy()[nodes[done : done + len(vectors)]] = vectors
         done += len(vectors)
         if bar is not None:

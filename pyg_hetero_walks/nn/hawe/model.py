@@ -1,7 +1,7 @@
 """HAWE's options and its lexicon. A solver does the rest."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from ...checks import check_choice, check_flag, check_int, optional_int
-from ...graph import GraphInput, TypedGraph
+from ...graph import GraphInput, Schema, TypedGraph
 from ...kernels.threads import own_torch
 from ...sampler import AnonymousWalkSampler, Lexicon
+from ...sampler.anonymous_walk_sampler import DIRECTIONS
 from ...sampler.counts import Counts
 from ..base import register, split_by_type
 from ..io import read_graph
@@ -23,7 +24,7 @@ from ..trained import TrainedModel
 from .counts import CountsBatch, CountsSolver
 from .sgd import RECIPE, SGDBatch, SGDSolver
 from .solver import Solver
-from .vocabulary import Sample, Vocabulary, choose_vocabulary, replay
+from .vocabulary import Sample, Vocabulary, choose_vocabulary, replay_of
 
 SOLVERS: dict[str, type[Solver]] = {"counts": CountsSolver, "sgd": SGDSolver}
 
@@ -36,6 +37,7 @@ class HAWEOptions(Options):
     min_walk_length: int | None = option(2, optional_int)
     window: int = option(5, check_int)
     use_relations: bool = option(False, check_flag)
+    share_tails: bool = option(True, check_flag)
 
 
 @register
@@ -51,6 +53,8 @@ class HAWE(TrainedModel):
             use for `epochs`. "sgd" is the paper's PV-DM with a hierarchical softmax.
         min_walk_length: For "counts", walks also count at every length from this one up to 8,
             so `walk_length` needs little tuning. None gives the paper's plain patterns.
+        share_tails: For "counts" on a large graph, walks from different nodes may end with the
+            same steps. That is much faster, and each node's counts are as precise.
         window: For "sgd", how many walks on either side of one are its context.
         weight_attr, directed, rev_edge_types: How the graph is read; see `GraphOptions`.
         seed: Fixes the result at a given thread count. None draws from torch's generator.
@@ -70,7 +74,8 @@ class HAWE(TrainedModel):
         self._build_table(self.embedding_dim, self.sampler.walker.steps.isolated())
 
     def _start(self, data: Any) -> None:
-        self._use_vocabulary(*choose_vocabulary(self.sampler, self.clock.key))
+        replay = replay_of(self.sampler, self.clock.key, self.options)
+        self._use_vocabulary(*choose_vocabulary(self.sampler, self.clock.key, replay))
 
     def _initialize(self, generator: torch.Generator) -> None:
         fill_uniform(self.embedding, 0.5 / self.embedding_dim, generator)
@@ -118,13 +123,18 @@ class HAWE(TrainedModel):
 
     def _sampler(self, graph: TypedGraph, lexicon: Lexicon | None) -> AnonymousWalkSampler:
         options = self.options.named("walk_length", "walks_per_node", "use_relations")
+        needs_directions = graph.options["directed"] and _needs_directions(graph.schema)
+        if needs_directions if lexicon is None else lexicon.edge_types == DIRECTIONS:
+            options["use_relations"] = options["use_relations"] or "direction"
         if self._solver_class.reads_counts:
             options |= {"min_walk_length": self.options.min_walk_length, "stratified": True}
         return AnonymousWalkSampler(graph, kind=self.kind, lexicon=lexicon, **options)
 
     def stream_counts(self, sampler: AnonymousWalkSampler, nodes: np.ndarray) -> Iterator[Counts]:
         """The counts behind the nodes' vectors, the same on every call."""
-        return sampler.stream_counts(nodes, **replay(sampler, nodes, self.clock.key))
+        return sampler.stream_counts(
+            nodes, **replay_of(sampler, self.clock.key, self.options).of(nodes)
+        )
 
     def _use_vocabulary(self, vocabulary: Vocabulary, survey: list[Sample] | None = None) -> None:
         self.sampler = self._sampler(self.graph, vocabulary.lexicon)
@@ -145,10 +155,19 @@ class HAWE(TrainedModel):
 
     def _accept(self, state: dict[str, Any]) -> None:
         super()._accept(state)
+        if state["version"] == 1:
+            # Its vectors came from walks of their own, and `embed` must give them again.
+            self.options = replace(self.options, share_tails=False)
         lexicon = Lexicon.from_state_dict(state["lexicon"])
         self._use_vocabulary(
             Vocabulary(lexicon, state["token_ptr"], state["frequency"].cpu().numpy())
         )
+
+
+def _needs_directions(schema: Schema) -> bool:
+    """Whether steps between the same two types go both with and against edges."""
+    ways = {(*schema.edge_types[i][::2], schema.forward[i] == i) for i in set(schema.same_as)}
+    return len(ways) > len({way[:2] for way in ways})
 
 
 @register

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...sampler import AnonymousWalkSampler, Lexicon, type_code
+from ...sampler import AnonymousWalkSampler, Lexicon
 from ...sampler.counts import Counts
 from ...sampler.keys import derive_key
+from ...sampler.replay import Replay
 
 # The bounds on memory, shared evenly by the node types. docs/models.md explains them.
 MAX_ENTRIES = 2**22
@@ -31,35 +32,32 @@ class Vocabulary(NamedTuple):
     frequency: np.ndarray
 
 
-def replay(sampler: AnonymousWalkSampler, nodes: np.ndarray, key: int) -> dict[str, Any]:
-    """Arguments of `stream` with which a node's walks follow from its type's name and its id."""
-    schema = sampler.graph.schema
-    first_stream = np.array([type_code(name) for name in schema.node_types]) - schema.offsets[:-1]
-    return {
-        "key": derive_key(key, "counts"),
-        "streams": nodes + first_stream[schema.type_of(nodes)],
-    }
+def replay_of(sampler: AnonymousWalkSampler, key: int, options: Any) -> Replay:
+    """The walks behind a model's vectors."""
+    return Replay(sampler, derive_key(key, "counts"), options.share_tails)
 
 
-def take_samples(sampler: AnonymousWalkSampler, key: int) -> list[Sample]:
+def take_samples(sampler: AnonymousWalkSampler, key: int, replay: Replay) -> list[Sample]:
     """Each type's sample, under the sampler's own lexicon."""
-    return [_sample(sampler, nodes, key) for nodes in _shuffled_nodes(sampler, key)]
+    return [_sample(sampler, nodes, replay) for nodes in _shuffled_nodes(sampler, key)]
 
 
-def choose_vocabulary(sampler: AnonymousWalkSampler, key: int) -> tuple[Vocabulary, list[Sample]]:
+def choose_vocabulary(
+    sampler: AnonymousWalkSampler, key: int, replay: Replay
+) -> tuple[Vocabulary, list[Sample]]:
     """The most frequent patterns of each type's sample, and the samples in their tokens."""
     limit = max(MAX_PATTERNS // len(sampler.graph.schema.node_types), MIN_PATTERNS_PER_TYPE)
     lexicon, ptr, frequencies, samples = sampler.lexicon.emptied(), [0], [], []
     for nodes in _shuffled_nodes(sampler, key):
         seen = lexicon.emptied()
-        nodes, counts = _sample(sampler, nodes, key, growing=seen)
+        nodes, counts = _sample(sampler, nodes, replay, growing=seen)
         frequency = np.bincount(counts.token, counts.value, len(seen)).astype(np.int64)
         kept = np.argsort(-frequency, kind="stable")[:limit]
         token = np.full(len(seen), -1, np.int32)
-        token[kept] = lexicon.tokens(seen.inner_patterns.take(kept, axis=2), grow=True)
+        token[kept] = lexicon.tokens_of_keys(seen.keys.take(kept, axis=1), grow=True)
         ptr.append(len(lexicon))
         frequencies.append(frequency[kept])
-        samples.append(Sample(nodes, counts.renumbered(token)))
+        samples.append(Sample(nodes, counts.renumbered(token, len(lexicon))))
     return Vocabulary(lexicon, ptr, np.concatenate(frequencies)), samples
 
 
@@ -70,12 +68,14 @@ def _shuffled_nodes(sampler: AnonymousWalkSampler, key: int) -> Iterator[np.ndar
         yield rng.permutation(schema.global_ids(name, linked[schema.node_range(name)]))
 
 
-def _sample(sampler: AnonymousWalkSampler, nodes: np.ndarray, key: int, **options: Any) -> Sample:
+def _sample(
+    sampler: AnonymousWalkSampler, nodes: np.ndarray, replay: Replay, **options: Any
+) -> Sample:
     budget = max(MAX_ENTRIES // len(sampler.graph.schema.node_types), MIN_ENTRIES_PER_TYPE)
     # One chunk must not overshoot a small budget, or memory would grow with the types.
     chunk_nodes = budget // sampler.counts_per_node
     chunks = sampler.stream_counts(
-        nodes, max_chunk_nodes=chunk_nodes, **replay(sampler, nodes, key), **options
+        nodes, max_chunk_nodes=chunk_nodes, **replay.of(nodes), **options
     )
     parts, size = [], 0
     for chunk in chunks:

@@ -8,8 +8,9 @@ from pyg_hetero_walks.nn import CHAWE, HAWE
 from pyg_hetero_walks.nn.hawe import vocabulary
 from pyg_hetero_walks.nn.hawe.sgd import HuffmanTree
 from pyg_hetero_walks.nn.train.schedule import Job
+from pyg_hetero_walks.sampler import replay
 from pyg_hetero_walks.sampler.counts import Counts
-from tests.helpers import shop
+from tests.helpers import FOLLOWS, hetero, shop
 from tests.nn.models import fitted
 
 
@@ -139,3 +140,35 @@ def test_memory_bounds_hold_when_patterns_explode_and_unsurveyed_nodes_get_vecto
     assert len(model.lexicon) == 400 and sum(len(nodes) for nodes, _ in model.solver.survey) < 500
     assert torch.equal(fitted(model)().any(1), ~model.isolated())
     torch.testing.assert_close(model.embed(data), model.embeddings())
+
+
+@pytest.mark.parametrize("model_class", [HAWE, CHAWE])
+def test_direction_within_one_type_tells_roles_apart(model_class, tmp_path):
+    """Node 0 is followed by three others, and node 4 follows three."""
+    data = hetero({"user": 8}, {FOLLOWS: [(1, 0), (2, 0), (3, 0), (4, 5), (4, 6), (4, 7)]})
+    gaps = []
+    for directed in (False, True):
+        model = model_class(data, 8, directed=directed, seed=0).fit(progress=False)
+        gaps.append(float((model()[0] - model()[4]).detach().norm() / model()[0].detach().norm()))
+    assert gaps[0] < 0.1 and gaps[1] > 1
+    assert "-in->" in "".join(map(model.lexicon.decode, range(len(model.lexicon))))
+    model.save(tmp_path / "model.pt")
+    embedded = model_class.load(tmp_path / "model.pt").embed(data)
+    torch.testing.assert_close(embedded, model.embeddings())
+
+
+def test_shared_tails_give_embed_the_fitted_vectors(monkeypatch):
+    monkeypatch.setattr(replay, "MIN_EDGES_FOR_TAILS", 0)
+    data = planted_graph(60, 30, 5, seed=0)
+    model, fresh = (HAWE(data, 8, share_tails=s, seed=0).fit(progress=False) for s in (True, False))
+    torch.testing.assert_close(model.embed(data), model.embeddings())
+    assert not torch.allclose(model(), fresh())
+
+
+def test_more_dimensions_than_nodes_reconstruct_the_counts():
+    model = HAWE(pinwheel_graph(4), 2048, seed=0).fit(progress=False)
+    nodes = np.arange(model.schema.total_nodes)
+    counts = Counts.stack(list(model.stream_counts(model.sampler, nodes)))
+    rebuilt = (model() @ model.solver.pattern_vectors.t()).detach().numpy()
+    expected = np.sqrt(counts.value / model.sampler.counts_per_node)
+    np.testing.assert_allclose(rebuilt[counts.entry_nodes(), counts.token], expected, atol=1e-4)
