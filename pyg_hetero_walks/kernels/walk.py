@@ -23,9 +23,13 @@ DROPPED_BITS = 31 - (63 - 2 * ID_BITS)
 
 
 class SecondOrder(NamedTuple):
-    """node2vec's factors, scaled to at most 1, and each node's neighbours sorted by id.
+    """node2vec's factors, and each node's neighbours sorted by id.
 
-    `sieve` is a Bloom filter over each row, which spares most searches in it.
+    Attributes:
+        back, near, far: At most 1, except that `back` may be more if there is a `place`.
+        sieve: A Bloom filter over each row, which spares most searches in it.
+        place: Each sorted neighbour's place in the row that uniform steps draw from, or empty.
+        max_repeats: The most edges from one node to another.
     """
 
     back: float
@@ -34,6 +38,8 @@ class SecondOrder(NamedTuple):
     rowptr: Array
     col: Array
     sieve: Array
+    place: Array
+    max_repeats: int
 
 
 class Timeline(NamedTuple):
@@ -126,7 +132,7 @@ def walk(
     depth = np.empty(block, np.int64)
     previous = np.empty(block, np.int64)
     clock = np.empty(block, np.int64)
-    lists = np.empty((2, block), np.int64)
+    lists = np.empty((4, block), np.int64)
     last_step = len(row_shift) - 1
     start, repeat = divmod(first_walk, walks_per_start)
     place, num_paths = np.empty(block, np.int64), np.empty(block, np.float32)
@@ -370,10 +376,14 @@ def redraw_rejected(
     walks: tuple[Array, ...],
     lists: Array,
 ) -> None:
-    """Keeps each chosen edge with the chance of its factor, and draws again until one is kept."""
+    """Keeps each chosen edge with the chance of its factor, and draws again until one is kept.
+
+    What `back` has above 1 lengthens the coin's range, and a coin there steps back at once. Scaling
+    all factors down instead would reject nearly every other edge.
+    """
     row, previous, clock, bits, chosen = walks
-    pending, unsure = lists[0], lists[1]
-    back, near, far, near_ptr, near_col, sieve = rule
+    pending, unsure, returning, nth_edge = lists[0], lists[1], lists[2], lists[3]
+    back, near, far, near_ptr, near_col, sieve, near_place, max_repeats = rule
     num_pending = 0
     for w in range(len(row)):
         pending[uint64(num_pending)] = w
@@ -381,23 +391,39 @@ def redraw_rejected(
 
     tries = 0
     while num_pending:
-        num_unsure = num_rejected = 0
+        num_unsure = num_rejected = num_returning = 0
         for i in range(num_pending):
             w = uint64(pending[i])
             node, coin = col[uint64(chosen[w])], as_share(random_bits(bits[w], 0))
             is_back = node == previous[w]
-            is_unsure = False
+            is_unsure = returns = False
+            if back > 1:
+                degree = rowptr[uint64(row[w] + 1)] - rowptr[uint64(row[w])]
+                repeats = min(max_repeats, degree)
+                coin *= 1 + (back - 1) * repeats / degree
+                returns = coin >= 1
+                returning[uint64(num_returning)] = w
+                prefetch(near_col, rowptr[uint64(row[w])])
+                nth_edge[w] = int(max(coin - 1, 0) * degree / (back - 1)) if max_repeats > 1 else 0
+                num_returning += returns
             if near != far:
                 word, mask = sieve_place(near_ptr, previous[w], node)
                 matters = (coin < near) != (coin < far)
                 is_unsure = matters & (sieve[word] & mask == mask) & (not is_back)
             unsure[uint64(num_unsure)] = pending[uint64(num_rejected)] = w
             num_unsure += is_unsure
-            num_rejected += (coin >= (back if is_back else far)) & (not is_unsure)
+            num_rejected += (coin >= (back if is_back else far)) & (not (is_unsure | returns))
         for i in range(num_unsure):
             w = pending[uint64(num_rejected)] = uint64(unsure[i])
             found = is_near(near_ptr, near_col, previous[w], col[uint64(chosen[w])])
             num_rejected += found != (near > far)
+        for i in range(num_returning):
+            w = pending[uint64(num_rejected)] = uint64(returning[i])
+            begin = near_ptr[uint64(row[w])]
+            entry = last_up_to(near_ptr, near_col, row[w], previous[w]) - nth_edge[w]
+            found = entry >= begin and near_col[uint64(entry)] == previous[w]
+            chosen[w] = begin + near_place[uint64(max(entry, begin))]
+            num_rejected += not found
 
         tries, num_pending = tries + 1, num_rejected
         for i in range(num_pending):
@@ -440,22 +466,32 @@ def sieve_place(rowptr: Array, node: int, other: int) -> tuple[int, int]:
 
 
 @kernel
-def fill_sieve(rowptr: Array, col: Array, sieve: Array) -> None:
+def fill_sieve(rowptr: Array, col: Array, sieve: Array) -> int:
+    """Returns the most edges from one node to another, which are next to each other in `col`."""
+    most = repeats = 1
     for node in range(len(rowptr) - 1):
         for edge in range(rowptr[node], rowptr[node + 1]):
             word, mask = sieve_place(rowptr, node, col[edge])
             sieve[word] |= mask
+            repeats = repeats + 1 if edge > rowptr[node] and col[edge] == col[edge - 1] else 1
+            most = max(most, repeats)
+    return most
 
 
 @kernel
 def is_near(rowptr: Array, col: Array, node: int, other: int) -> bool:
+    return col[uint64(last_up_to(rowptr, col, node, other))] == other
+
+
+@kernel
+def last_up_to(rowptr: Array, col: Array, node: int, other: int) -> int:
     """Binary search among the sorted neighbours of `node`, which has at least one."""
     low, size = rowptr[uint64(node)], rowptr[uint64(node + 1)] - rowptr[uint64(node)]
     while size > 1:
         half = size >> 1
         low += half * (col[uint64(low + half)] <= other)
         size -= half
-    return col[uint64(low)] == other
+    return low
 
 
 @kernel

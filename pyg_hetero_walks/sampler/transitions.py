@@ -47,7 +47,9 @@ class Transitions:
         return replace(self, row_shift=np.resize(self.row_shift, length))
 
     def of_kind(self, graph: TypedGraph, p: float, q: float, restart: float) -> "Transitions":
-        return replace(self, second_order=_second_order(graph, p, q), restart=restart or None)
+        is_uniform = self.alias is None and self.timeline is None
+        second_order = _second_order(graph, p, q, is_uniform and self.rowptr is graph.rowptr)
+        return replace(self, second_order=second_order, restart=restart or None)
 
     def walk(
         self,
@@ -188,19 +190,22 @@ def metapath_transitions(
     return steps.transitions(np.resize(np.array([shift[i] for i in path], np.int64), walk_length))
 
 
-def _second_order(graph: TypedGraph, p: float, q: float) -> SecondOrder | None:
+def _second_order(graph: TypedGraph, p: float, q: float, is_plain: bool) -> SecondOrder | None:
     """A node is near another that any relation links to it, whatever the walk may take."""
     if p == q == 1:
         return None
-    col, sieve = graph.col, np.zeros(graph.num_edges // 4 + 1, np.uint64)
-    if q != 1:
-        fill_sieve(graph.rowptr, col, sieve)
-        size = (graph.schema.total_nodes,) * 2
-        rowptr = graph.rowptr.astype(np.int32) if graph.num_edges < 2**31 else graph.rowptr
-        matrix = csr_array((np.empty(len(col), np.bool_), col, rowptr), size)
-        col = col if matrix.has_sorted_indices else matrix.sorted_indices().indices
-    scale = min(p, 1, q)
-    return SecondOrder(scale / p, float(scale), scale / q, graph.rowptr, col, sieve)
+    scale = min(1.0, q) if is_plain else min(1.0, q, p)
+    index = np.int32 if graph.num_edges < 2**31 else np.int64
+    rowptr, place = graph.rowptr.astype(index), np.arange(graph.num_edges, dtype=index)
+    place -= rowptr[:-1].repeat(np.diff(rowptr))
+    size = (graph.schema.total_nodes,) * 2
+    by_id = csr_array((place.astype(np.int32, copy=False), graph.col.copy(), rowptr), size)
+    by_id.sort_indices()
+    sieve = np.zeros(graph.num_edges // 4 + 1, np.uint64)
+    max_repeats = fill_sieve(graph.rowptr, by_id.indices, sieve)
+    place = by_id.data if scale > p else np.empty(0, np.int32)
+    factors = (scale / p, scale, scale / q)
+    return SecondOrder(*factors, graph.rowptr, by_id.indices, sieve, place, max_repeats)
 
 
 def check_walk_kind(p: Any, q: Any, restart: Any) -> tuple[float, float, float]:

@@ -119,7 +119,7 @@ def assert_exact(data, start, options, num_walks=60_000):
 KINDS = [
     {"p": 0.25, "q": 4},
     {"p": 3, "q": 0.5},
-    {"p": 0.5},
+    {"p": 0.1},
     {"p": 1e9, "q": 1e6},
     {"restart": 0.3},
     {"time_attr": "time"},
@@ -128,6 +128,7 @@ KINDS = [
 ]
 MODES = [
     {},
+    {"directed": True},
     {"weight_attr": "w"},
     {"bias": "balanced", "directed": True},
     {"weight_attr": "w", "bias": "balanced"},
@@ -141,14 +142,14 @@ def test_every_kind_combines_with_weights_and_bias(kind, mode):
     assert_exact(timed_shop(), 0, kind | mode)
 
 
-@settings(max_examples=15)
-@given(graphs(), st.sampled_from(MODES[:4]), st.randoms())
-def test_any_graph(data, mode, random):
+@settings(max_examples=25)
+@given(graphs(), st.sampled_from([KINDS[0], KINDS[-1]]), st.sampled_from(MODES[:5]), st.randoms())
+def test_any_graph(data, kind, mode, random):
     for name in (BUYS, FOLLOWS):
         data[name].time = torch.tensor(
             [random.randrange(3) for _ in data[name].w], dtype=torch.long
         )
-    assert_exact(data, int(data[BUYS].edge_index[0, 0]), KINDS[-1] | mode, 10_000)
+    assert_exact(data, int(data[BUYS].edge_index[0, 0]), kind | mode, 10_000)
 
 
 @pytest.mark.parametrize(
