@@ -4,17 +4,20 @@ import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module, ModuleList
 from torch.utils.data import DataLoader
 from torch_geometric.data import HeteroData
 
-from ...checks import check_flag, check_float, check_int, optional_int
-from ...graph import EdgeType
+from ...checks import check_fits_in_memory, check_flag, check_float, check_int, optional_int
+from ...graph import EdgeType, TypedGraph
 from ...graph.read import read_features
+from ...kernels.threads import own_torch
 from ...sampler import WalkNeighborSampler
 from ...sampler.keys import derive_key
 from ..base import LinkModel, LinkScorer
@@ -23,8 +26,10 @@ from ..options import MAX_EMBEDDING_DIM, Options, option
 from ..train.checkpoint import progress_bar
 from .batches import Batches
 from .inputs import FeatureInput, LearnedInput
+from .layers import check_rows
 from .link_task import LinkTask
 from .node_task import NodeTask
+from .randomness import InitialisersFrom, dropout
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,57 +52,120 @@ class GNNOptions(Options):
             )
 
 
+class Wiring(NamedTuple):
+    """What decides the edges that messages pass along, besides the graph and the options.
+
+    Attributes:
+        key: Of the walks that sample them.
+        is_plain: The weights were trained without edge weights, and one way if directed.
+    """
+
+    key: int
+    is_plain: bool = False
+
+
 class GNNBaseline(LinkModel):
     """A PyG convolution made to work like the walk models.
 
     Args:
-        data: A `HeteroData` or `Data`. Edges carry messages both ways unless `directed`.
+        data: A `HeteroData` or `Data`. Edges carry messages both ways.
         embedding_dim: The width of every layer; a multiple of `heads`.
         target: Train on this node type's `y`, `train_mask` and `val_mask`. None trains without
             labels, by link prediction.
         num_layers, heads, dropout: The network. Their defaults depend on the class.
         use_features: Feed in `x` where a type has it. Other types get a learned vector per node.
-        directed, rev_edge_types: How the graph is read; see `GraphOptions`.
+        weight_attr, directed, rev_edge_types: How the graph is read; see `GraphOptions`.
         seed: Fixes the result at a given thread count. None draws from torch's generator.
 
     Attributes:
         message_graph: The edges that messages pass along. `loss` takes any PyG loader's batches
             of this graph.
+        generator: Draws dropout and negatives during `fit`. At other times torch's own does.
     """
 
     Options = GNNOptions
 
+    generator: torch.Generator | None = None
+    is_isolated: Tensor
+    weight_decay: ClassVar[float]
+
     def _start(self, data: Any) -> None:
-        options, schema, dim = self.options, self.schema, self.embedding_dim
-        self.task = (
-            LinkTask(self.graph)
-            if options.target is None
-            else NodeTask(data, schema, options.target)
+        options, graph, dim = self.options, self.graph, self.embedding_dim
+        is_plain = not (graph.options["directed"] or len(graph.weight))
+        if not is_plain and not isinstance(data, TypedGraph):
+            graph = TypedGraph(data, **graph.options | {"weight_attr": None})  # type: ignore[arg-type]
+        self._graphs = {False: self.graph, True: graph}
+        self.task: Any = (
+            None if options.target is None else NodeTask(data, self.schema, options.target)
         )
+        self._wire(Wiring(self.clock.key))
+        # The least that training holds in a layer: for each node, and for each edge and head.
+        size = 4 * self.schema.total_nodes * dim + 4 * self.message_graph.num_edges * options.heads
+        check_fits_in_memory(
+            4 * size * options.num_layers,
+            f"{type(self).__name__} on this graph",
+            "Lower 'embedding_dim', 'heads' or 'num_layers'",
+        )
+        features = read_features(data) if options.use_features else {}
+        with InitialisersFrom(0):
+            self.inputs = ModuleList(
+                FeatureInput(features[name], dim) if name in features else LearnedInput(count, dim)
+                for name, count in self.schema.named_counts
+            )
+        self._add_layers()
+        self.register_buffer(
+            "is_isolated", torch.from_numpy(np.diff(self.graph.rowptr) == 0), False
+        )
+
+    def _wire(self, wiring: Wiring) -> None:
+        self._wiring, self.graph = wiring, self._graphs[wiring.is_plain]
+        self.schema, self._readout_cache = self.graph.schema, ReadoutCache()
+        if self.options.target is None:
+            self.task = LinkTask(self.graph)
         self.message_graph = HeteroData()
-        for name, count in schema.named_counts:
+        for name, count in self.schema.named_counts:
             self.message_graph[name].num_nodes = count
-        for edge_type, edge_index in self._message_edges().items():
-            self.message_graph[edge_type].edge_index = edge_index
+        self._add_message_edges(self.message_graph)
         # The layers build module keys from type names, so they only ever see positions.
-        self._node_alias = {name: f"n{i}" for i, name in enumerate(schema.node_types)}
+        self._node_alias = {name: f"n{i}" for i, name in enumerate(self.schema.node_types)}
         self._edge_alias = {
             name: (self._node_alias[name[0]], f"e{i}", self._node_alias[name[2]])
             for i, name in enumerate(self.message_graph.edge_types)
         }
+        if self.options.target is None:
+            # A `LinkLoader` takes seed links only of an edge type that its graph has.
+            for name in (name for name in self.task.links if name not in self._edge_alias):
+                self.message_graph[name].edge_index = torch.empty(2, 0, dtype=torch.long)
 
-        features = read_features(data) if options.use_features else {}
+    def _add_layers(self) -> None:
         metadata = (list(self._node_alias.values()), list(self._edge_alias.values()))
-        with self._own_random_state(self.clock.key):
-            self.inputs = ModuleList(
-                FeatureInput(features[name], dim) if name in features else LearnedInput(count, dim)
-                for name, count in schema.named_counts
-            )
-            self.convs = ModuleList(self._convolution(metadata) for _ in range(options.num_layers))
+        with InitialisersFrom(0):
+            layers = (self._convolution(metadata) for _ in range(self.options.num_layers))
+            self.convs = ModuleList(layers)
             self.task.add_head(self)
-        self._readout_cache = ReadoutCache()
 
-    def _message_edges(self) -> dict[EdgeType, Tensor]:
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self._wiring)
+
+    @own_torch()
+    def set_extra_state(self, state: Tensor) -> None:
+        if (wiring := Wiring(int(state[0]), bool(state[1]))) != self._wiring:
+            schema, weight = self.schema, next(self.parameters())
+            self._wire(wiring)
+            if self.schema != schema:
+                self._add_layers()
+                self.to(weight).train(self.training)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        key = f"{prefix}_extra_state"
+        if key not in state_dict and f"{prefix}inputs.0.weight" in state_dict:
+            state_dict[key] = torch.tensor(Wiring(self._wiring.key, is_plain=True))
+        if key in state_dict:
+            # torch would do this after it has filled parameters that the wiring may replace.
+            self.set_extra_state(state_dict[key])
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def _add_message_edges(self, graph: HeteroData) -> None:
         raise NotImplementedError
 
     def _convolution(self, metadata: tuple[list[str], list[EdgeType]]) -> Module:
@@ -105,42 +173,56 @@ class GNNBaseline(LinkModel):
 
     def _initialize(self, generator: torch.Generator) -> None:
         self.clock.key = generator.initial_seed()
-        with self._own_random_state(derive_key(self.clock.key, "parameters")):
+        device = self.device
+        self.cpu()  # A seed gives the same start on every device.
+        with InitialisersFrom(derive_key(self.clock.key, "parameters")):
             for module in (*self.inputs, *self.convs):
                 module.reset_parameters()  # type: ignore[operator]
             self.task.reset_head(self)
+        self.to(device)
+
+    def isolated(self, node_type: str | None = None) -> Tensor:
+        """A mask of the nodes without edges, whose vectors are zero unless they have features."""
+        return self.is_isolated[self.schema.global_ids(node_type, None)]
 
     def encode(self, batch: HeteroData) -> dict[str, Tensor]:
         """The vectors of a batch's nodes, found by `n_id`; without it, of the whole graph's."""
-        stores, hidden = dict(batch.node_items()), {}
+        stores, hidden, blank = dict(batch.node_items()), {}, {}
         for (name, alias), layer in zip(self._node_alias.items(), self.inputs, strict=True):
             rows = stores[name].get("n_id") if name in stores else torch.empty(0, dtype=torch.long)
-            hidden[alias] = layer(None if rows is None else rows.to(self.device))
-        edges = {
-            name: store["edge_index"] for name, store in batch.edge_items() if "edge_index" in store
-        }
-        if unknown := [
-            name for name, e in edges.items() if e.numel() and name not in self._edge_alias
-        ]:
-            raise ValueError(
-                f"No messages pass along {unknown[0]}. Load model.message_graph instead"
-            )
-        nothing = torch.empty(2, 0, dtype=torch.long)
-        edges = {
-            alias: edges.get(name, nothing).to(self.device)
-            for name, alias in self._edge_alias.items()
-        }
+            rows = None if rows is None else rows.to(self.device)
+            hidden[alias] = layer(rows)
+            is_isolated = self.is_isolated[self.schema.node_range(name)]
+            if isinstance(layer, LearnedInput) and is_isolated.any():
+                blank[alias] = is_isolated if rows is None else is_isolated[rows]
+        edges, weight = self._read_edges(batch, hidden)
+        share = self.options.dropout * self.training
+        drop = partial(dropout, share=share, generator=self.generator)
         for conv in self.convs:
-            out = conv(hidden, edges)
-            # A type that no edge enters gets no output, and keeps its input.
-            hidden = {
-                alias: h if out.get(alias) is None else out[alias] for alias, h in hidden.items()
-            }
-            hidden = {alias: self._between_layers(h) for alias, h in hidden.items()}
+            hidden = conv(hidden, edges, weight, drop)
+        hidden |= {
+            alias: hidden[alias].masked_fill(mask[:, None], 0) for alias, mask in blank.items()
+        }
         return {name: hidden[alias] for name, alias in self._node_alias.items()}
 
-    def _between_layers(self, hidden: Tensor) -> Tensor:
-        return hidden
+    def _read_edges(
+        self, batch: HeteroData, hidden: dict[str, Tensor]
+    ) -> tuple[dict[EdgeType, Tensor], Tensor | None]:
+        """Each relation's checked edges, and the weights of them all if the graph has any."""
+        stores = {name: store for name, store in batch.edge_items() if store.num_edges}
+        for name, store in stores.items():
+            if name not in self._edge_alias:
+                raise ValueError(f"No messages pass along {name}. Load model.message_graph instead")
+            if "edge_index" not in store:
+                raise ValueError(f"The batch needs an `edge_index` for {name}, not a matrix")
+        edges, weights = {}, []
+        for name, alias in self._edge_alias.items():
+            store = stores.get(name, {"edge_index": torch.empty(2, 0, dtype=torch.long)})
+            edges[alias] = pairs = store["edge_index"].to(self.device, torch.long)
+            check_rows(name, pairs, [len(hidden[end]) for end in alias[::2]])
+            if "edge_weight" in self.message_graph[name]:
+                weights.append(store.get("edge_weight", torch.ones(pairs.size(1))).to(self.device))
+        return edges, torch.cat(weights) if weights else None
 
     def loader(
         self, batch_size: int | None = None, shuffle: bool = True, **kwargs: Any
@@ -149,15 +231,21 @@ class GNNBaseline(LinkModel):
 
         Without a `batch_size`, an epoch is one batch on the whole graph.
         """
-        graph, size = self.message_graph, optional_int("batch_size", batch_size)
-        sampler = None if size is None else WalkNeighborSampler(graph, len(self.convs), 64)
+        return self._loader(batch_size, shuffle, None, **kwargs)
+
+    def _loader(
+        self, batch_size: int | None, shuffle: bool, key: int | None, **kwargs: Any
+    ) -> DataLoader[Any]:
+        graph, size, sampler = self.message_graph, optional_int("batch_size", batch_size), None
+        if size is not None:
+            sampler = WalkNeighborSampler(graph, len(self.convs), 64, weight_attr=None, seed=key)
         examples: Any = range(self.task.num_examples if size else 1)
         batches: Any = Batches(self.task, graph, sampler)
         return DataLoader(examples, size or 1, shuffle, collate_fn=batches, **kwargs)
 
     def loss(self, batch: HeteroData) -> Tensor:
         """Cross-entropy on the training nodes among a batch's seeds, or without a target, logistic
-        loss on its `edge_label_index` (else its edges) against random targets."""
+        loss on its seed links (else its edges) against a triplet's or random targets."""
         return self.task.loss(self, self.encode(batch), batch)
 
     def link_score(self, relation: int) -> LinkScorer:
@@ -171,6 +259,7 @@ class GNNBaseline(LinkModel):
         rate = self.task.lr if lr is None else check_float("lr", lr)
         return torch.optim.Adam(self.parameters(), rate, weight_decay=self.task.weight_decay(self))
 
+    @own_torch()
     def fit(
         self,
         epochs: int | None = None,
@@ -186,11 +275,13 @@ class GNNBaseline(LinkModel):
         """
         epochs = 100 if epochs is None else check_int("epochs", epochs)
         check_int("patience", patience)
-        optimizer, loader = self.optimizer(), self.loader(batch_size)
-        best_accuracy, best_epoch, best_state = -1.0, 0, None
         self.clock.epoch += 1
+        key = derive_key(self.clock.key, "fit", self.clock.epoch)
+        order = torch.Generator().manual_seed(derive_key(key, "order"))
+        optimizer, loader = self.optimizer(), self._loader(batch_size, True, key, generator=order)
+        best_accuracy, best_epoch, best_state = -1.0, 0, None
         with (
-            self._own_random_state(derive_key(self.clock.key, "fit", self.clock.epoch)),
+            self._own_generator(key),
             self._mode(training=True),
             torch.enable_grad(),
             progress_bar(self, epochs, "epoch", progress) as bar,
@@ -236,8 +327,9 @@ class GNNBaseline(LinkModel):
             self.train(before)
 
     @contextmanager
-    def _own_random_state(self, key: int) -> Iterator[None]:
-        """PyG's layers draw from torch's global generator, which a model must not disturb."""
-        with torch.random.fork_rng():
-            torch.manual_seed(key)
+    def _own_generator(self, key: int) -> Iterator[None]:
+        self.generator = torch.Generator(self.device).manual_seed(key)
+        try:
             yield
+        finally:
+            self.generator = None

@@ -29,4 +29,8 @@ class Batches(NamedTuple):
             batch[node_type].n_id, batch[node_type].num_nodes = nodes, len(nodes)
         for edge_type, row in out.row.items():
             batch[edge_type].edge_index = torch.stack([row, out.col[edge_type]])
+            if "edge_weight" in self.graph[edge_type]:
+                batch[edge_type].edge_weight = self.graph[edge_type].edge_weight[
+                    out.edge[edge_type]
+                ]
         return batch

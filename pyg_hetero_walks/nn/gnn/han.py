@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn import Module
-from torch_geometric.nn import HANConv
+from torch_geometric.data import HeteroData
 
 from ...checks import check_float, check_int
 from ...graph import EdgeType
@@ -17,6 +16,7 @@ from ...sampler import WalkSampler
 from ...sampler.keys import derive_key
 from ..options import option
 from .baseline import GNNBaseline, GNNOptions
+from .layers import HANLayer
 
 
 def _check_metapaths(name: str, value: Any) -> Any:
@@ -48,12 +48,12 @@ class HAN(GNNBaseline):
     """
 
     Options = HANOptions
+    weight_decay = 1e-3
 
-    def _message_edges(self) -> dict[EdgeType, Tensor]:
+    def _add_message_edges(self, graph: HeteroData) -> None:
         self.metapaths = self.options.metapaths or self._find_metapaths()
-        edges = {}
         for i, path in enumerate(self.metapaths):
-            seed = derive_key(self.clock.key, "metapath", i)
+            seed = derive_key(self._wiring.key, "metapath", i)
             walks = WalkSampler(
                 self.graph, len(path), self.options.max_neighbors, metapath=path, seed=seed
             ).sample()
@@ -61,25 +61,22 @@ class HAN(GNNBaseline):
                 self.schema.edge_types[self.schema.edge_type_id(path[k])] for k in (0, -1)
             )
             start, end = walks.local_node[:, [0, -1]].t().cpu().numpy()
-            keys = edge_keys(end, start)[end >= 0]
-            if first[0] == last[2]:
-                # HAN's neighbourhoods include the node itself.
-                keys = np.concatenate(
-                    [keys, edge_keys(start, start)[:: self.options.max_neighbors]]
-                )
-            edges[last[2], f"metapath_{i}", first[0]] = torch.from_numpy(
-                np.stack(edge_ends(np.unique(keys)))
+            # The layer links a node to itself.
+            is_edge = (end >= 0) & ((end != start) | (first[0] != last[2]))
+            keys = np.unique(edge_keys(end[is_edge], start[is_edge]))
+            graph[last[2], f"metapath_{i}", first[0]].edge_index = torch.from_numpy(
+                np.stack(edge_ends(keys))
             )
-        return edges
 
     def _find_metapaths(self) -> list[list[EdgeType]]:
         names, paths = self.schema.edge_types, []
         for i in np.flatnonzero(self.graph.relation_size):
             back = self.schema.reverse[i]
-            paths.append([names[i]] if back in (i, -1) else [names[i], names[back]])
+            is_one_way = self.graph.options["directed"] and names[i][0] == names[i][2]
+            paths.append([names[i]] if back in (i, -1) or is_one_way else [names[i], names[back]])
         start = self.options.target if self.options.num_layers == 1 else None
         return [path for path in paths if path[0][0] == start] or paths
 
     def _convolution(self, metadata: tuple[list[str], list[EdgeType]]) -> Module:
         dim = self.embedding_dim
-        return HANConv(dim, dim, metadata, self.options.heads, dropout=self.options.dropout)
+        return HANLayer(dim, dim, metadata, self.options.heads)

@@ -10,15 +10,22 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from ...graph import TypedGraph
+from ...graph import EdgeType, TypedGraph
 from ..ops import gather_dot
+from .layers import Slots, check_rows, first_rows
 
 
 class DistMult(NamedTuple):
+    """With a `twist`, which adds an antisymmetric term, a link and its opposite score apart."""
+
     scale: Tensor
+    twist: Tensor | None
 
     def as_source(self, vectors: Tensor) -> Tensor:
-        return vectors * self.scale
+        out = vectors * self.scale
+        if self.twist is None:
+            return out
+        return out + (vectors * self.twist).roll(1, -1) - vectors.roll(-1, -1) * self.twist
 
     def as_target(self, vectors: Tensor) -> Tensor:
         return vectors
@@ -35,13 +42,23 @@ class LinkTask:
         self.links = graph.edge_index_dict()
         self.link_ptr = np.cumsum([0, *(pairs.size(1) for pairs in self.links.values())])
         self.num_examples = int(self.link_ptr[-1])
+        schema, own = graph.schema, np.arange(len(graph.schema.reverse))
+        self.forward = torch.from_numpy(schema.forward)
+        is_one_way = np.equal(*schema.endpoint_types.T) & (np.array(schema.reverse) >= 0)
+        is_one_way &= (schema.reverse != own) & graph.options["directed"]
+        # 1 along a one-way relation within a type, -1 against it, and otherwise 0.
+        self.direction = torch.from_numpy(np.where(schema.forward == own, 1, -1) * is_one_way)
 
     def add_head(self, model: Any) -> None:
         shape = (len(model.schema.edge_types), model.embedding_dim)
         model.relation_scale = torch.nn.Parameter(torch.empty(shape))
+        has_twist = self.direction.any()
+        model.relation_twist = torch.nn.Parameter(torch.empty(shape)) if has_twist else None
 
     def reset_head(self, model: Any) -> None:
         torch.nn.init.ones_(model.relation_scale)
+        if model.relation_twist is not None:
+            torch.nn.init.ones_(model.relation_twist)
 
     def weight_decay(self, model: Any) -> float:
         return 0
@@ -77,40 +94,54 @@ class LinkTask:
         return batch
 
     def loss(self, model: Any, z: dict[str, Tensor], batch: HeteroData) -> Tensor:
-        stores = {name: s for name, s in batch.edge_items() if name in model.schema.edge_types}
-        key = (
-            "edge_label_index"
-            if any("edge_label_index" in s for s in stores.values())
-            else "edge_index"
-        )
-        logits = []
-        for name, store in stores.items():
-            if key in store and store[key].numel():
-                pairs = (
-                    store[key] if "edge_label" not in store else store[key][:, store.edge_label > 0]
-                )
-                source, target = pairs.to(model.device)
-                targets = torch.stack([target, torch.randint_like(target, len(z[name[2]]))], dim=1)
-                logits.append(_logits(model, name, z, source, targets))
-        if not logits:
+        links = _links_of(batch, model.schema.edge_types)
+        if not links:
             raise ValueError(
                 "The batch holds no links to predict. Use model.loader or a LinkLoader"
             )
-        positive, negative = torch.cat(logits).t()
+        first, targets = first_rows(z), []
+        for name, rows in links.items():
+            links[name] = rows = rows.to(model.device)
+            check_rows(name, rows, [len(z[end]) for end in name[::2]])
+            if len(rows) == 2:
+                drawn = torch.empty_like(rows[1:]).random_(
+                    len(z[name[2]]), generator=model.generator
+                )
+                rows = torch.cat([rows, drawn])
+            targets.append(rows[1:].t() + first[name[2]])
+        table, sources = torch.cat([*z.values()]), Slots(links, z, 0)
+        ids = torch.tensor([model.schema.edge_type_id(name) for name in links])
+        link = self.link_score(model, ids[sources.relation.cpu()])
+        as_source = link.as_source(table.index_select(0, sources.node))
+        positive, negative = gather_dot(as_source, table, sources.of_edge, torch.cat(targets)).t()
         return (F.softplus(-positive) + F.softplus(negative)).mean()
 
-    def link_score(self, model: Any, relation: int) -> DistMult:
-        return DistMult(model.relation_scale[int(model.schema.forward[relation])])
+    def link_score(self, model: Any, relation: int | Tensor) -> DistMult:
+        """For one edge type, or for one per source."""
+        rows, twist = self.forward[relation].view(-1).to(model.device), model.relation_twist
+        if twist is not None:
+            twist = twist.index_select(0, rows) * self.direction[relation].view(-1, 1).to(twist)
+        return DistMult(model.relation_scale.index_select(0, rows), twist)
 
     def predict(self, model: Any, index: Any) -> NoReturn:
         raise ValueError("This model has no classes to predict. Build one with 'target'")
 
 
-def _logits(model: Any, edge_type: Any, z: dict[str, Tensor], i: Tensor, j: Tensor) -> Tensor:
-    left, right = z[edge_type[0]], z[edge_type[2]]
-    if i.numel() and not (
-        0 <= i.min() <= i.max() < len(left) and 0 <= j.min() <= j.max() < len(right)
-    ):
-        raise ValueError(f"The links of {edge_type} name nodes that the batch does not hold")
-    link = model.link_score(model.schema.edge_type_id(edge_type))
-    return gather_dot(link.as_source(left), right, i, j)
+def _links_of(batch: HeteroData, edge_types: Sequence[EdgeType]) -> dict[EdgeType, Tensor]:
+    """A batch's seed links, else its edges: rows of sources, targets and maybe negative targets."""
+    nodes, known = dict(batch.node_items()), set(edge_types)
+    stores = {name: store for name, store in batch.edge_items() if name in known}
+    is_triplet = any("src_index" in store for store in nodes.values())
+    has_seeds = any("edge_label_index" in store for store in batch.edge_stores)
+    links = {}
+    for name, store in stores.items():
+        if is_triplet:
+            if "input_id" in store:
+                source, target = nodes[name[0]], nodes[name[2]]
+                negatives = target.dst_neg_index.view(len(source.src_index), -1)
+                pairs = torch.stack([source.src_index, target.dst_pos_index])
+                pairs = pairs.repeat_interleave(negatives.size(1), 1)
+                links[name] = torch.cat([pairs, negatives.reshape(1, -1)])
+        elif (pairs := store.get("edge_label_index" if has_seeds else "edge_index")) is not None:
+            links[name] = pairs[:, store.edge_label > 0] if "edge_label" in store else pairs
+    return {name: rows for name, rows in links.items() if rows.numel()}

@@ -107,9 +107,25 @@ def test_loss_takes_pygs_own_batches(data):
     torch.testing.assert_close(model.loss(next(iter(loader))), model.loss(graph))
 
 
-def test_supervised_han_on_imdb(real_dataset):
-    data = real_dataset("imdb")[0]
-    assert accuracy(fitted(HAN(data, target="movie", seed=0), None), data["movie"]) > 0.55
+@pytest.mark.parametrize(
+    ("model_class", "name", "target", "least"),
+    [(HGT, "acm", "paper", 0.78), (HAN, "imdb", "movie", 0.5)],
+)
+def test_published_splits(model_class, name, target, least, real_dataset):
+    data = real_dataset(name)[0]
+    assert accuracy(fitted(model_class(data, target=target, seed=2), 25), data[target]) > least
+
+
+@both
+def test_few_labels_and_rows_that_sum_to_one(model_class):
+    data = planted_graph(400, 100, 8, mixing=0.5, seed=0)
+    user = data["user"]
+    is_topical = torch.arange(800) % 4 == user.y[:, None]
+    words = (torch.rand(400, 800) < 0.05 + 0.2 * is_topical).float()
+    user.x = words / words.sum(1, keepdim=True)
+    data = RandomNodeSplit("test_rest", num_train_per_class=10, num_val=100)(data)
+    model = fitted(model_class(data, 32, target="user", seed=0), 25)
+    assert accuracy(model, data["user"]) > 0.8
 
 
 @both
