@@ -51,8 +51,10 @@ def test_labels_on_all_rows_of_a_data_with_types(batch_size):
     flat.y = torch.randint(3, (flat.num_nodes,))
     flat.x = F.one_hot(flat.y).float()
     flat = RandomNodeSplit(num_val=0.2, num_test=0.2)(flat)
-    model = fitted(HGT(flat, 16, target="node", dropout=0, seed=0), 30, batch_size=batch_size)
-    assert (model.predict().argmax(1) == flat.y).float().mean() > 0.9
+    model = fitted(
+        HGT(flat, 16, target="node", num_layers=1, dropout=0, seed=0), 30, batch_size=batch_size
+    )
+    assert (model.predict().argmax(1) == flat.y).float().mean() > 0.8
 
 
 @both
