@@ -47,7 +47,7 @@ class DelimitedFile:
         self._all = self._parse(self._well_quoted(content) if has_quotes else content, has_quotes)
         self._kept = self._rows_to_keep(has_quotes and b'"# ' in content)
         self.columns = self._all if self._kept.all() else [c.filter(self._kept) for c in self._all]
-        if has_quotes and quotes is None:
+        if has_quotes and quotes is None and content.count(b"\n") != len(self._kept):
             self._refuse_rows_inside_quotes()
 
     def line(self, row: int) -> int:
@@ -181,20 +181,23 @@ class DelimitedFile:
     def _refuse_rows_inside_quotes(self) -> None:
         """Two stray quotes make valid CSV, with the rows between them as one value."""
         separator = rf"\x{ord(self._delimiter):02x}"
-        # Prose has a space after its commas.
-        text = rf"[^{separator}\n]*"
-        cell = rf"{separator}(?:[^ {separator}\n]{text})?"
-        for i, column in enumerate(self.columns if self._width > 1 else ()):
-            if pc.any(pc.match_substring(column, "\n")).as_py():
-                after, row = self._width - 1 - i, rf"{text}(?:{cell}){{{self._width - 1}}}"
-                start, end = (rf"{text}(?:{cell}){{{count}}}" for count in (after, i))
-                rows = rf"\A{start}\n(?:(?:{row}|\s*)\n)*{end}\z"
-                if (found := pc.index(pc.match_substring_regex(column, rows), True).as_py()) >= 0:
-                    self._fail(
-                        self.line(found),
-                        f"opens a quote that takes in the rows below it. {_QUOTE_ADVICE}. If that "
-                        "is one value, pass quotes=True (--quotes)",
-                    )
+
+        def cells(num_separators: int) -> str:
+            return rf"[^{separator}\r\n]*(?:{separator}[^{separator}\r\n]*){{{num_separators}}}"
+
+        # Prose has a space after each comma, which tells it from rows unless they have one too.
+        is_spaced = self.columns[-1][0].as_py().startswith(" ")
+        unlike_prose = separator if is_spaced else rf"{separator}(?:[^ ]|$)"
+        for i, column in enumerate(self.columns):
+            between = rf"(?:{cells(self._width - 1)}[\r\n]|\s)*"
+            rows = rf"\A{cells(self._width - 1 - i)}[\r\n]{between}{cells(i)}\z"
+            is_bad = pc.and_(*(pc.match_substring_regex(column, p) for p in (rows, unlike_prose)))
+            if (found := pc.index(is_bad, True).as_py()) >= 0:
+                self._fail(
+                    self.line(found),
+                    f"opens a quote that takes in the rows below it. {_QUOTE_ADVICE}. If that is "
+                    "one value, pass quotes=True (--quotes)",
+                )
 
 
 def _as_text(content: bytes) -> pa.Array:

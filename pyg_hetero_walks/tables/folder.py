@@ -96,9 +96,10 @@ def check_destination(
     if len({name.casefold() for name in names}) < len(names):
         raise ValueError(f"Two of the files {list(names)} differ only in case. Rename a node type")
     kept = {Path(file).resolve() for file in keep}
+    recover(path, sweep=True)
     old = earlier_result(path) if nearest == path else []
-    for file in kept.intersection([path, *old, *(path / name for name in names)]):
-        raise ValueError(f"{file} would be both read and replaced. Choose another folder")
+    for file in kept.intersection([path, *path.parents, *old, *(path / name for name in names)]):
+        raise ValueError(f"{file} would be both read and changed. Choose another folder")
     for name in names:
         if os.path.lexists(path / name) and path / name not in old:
             raise ValueError(

@@ -136,15 +136,15 @@ def find_types(
         known: The types that the graph has so far.
     """
     headers = [source.headers[end] for end in ends]
+    names = [type_name(header) or PLAIN_TYPE for header in headers]
+    if set(map(type_key, names)) <= set(map(type_key, known)):
+        return names
     for first, _, *stems in named_pairs(headers):
         return list(map(str, stems[::-1] if first else stems))
-    names = [type_name(header) or PLAIN_TYPE for header in headers]
     if type_key(names[0]) == type_key(names[1]):
         return [names[0]] * 2
     if not source.has_header and set(known) == {"source", "target"}:
         return ["source", "target"]
-    if set(map(type_key, names)) <= set(map(type_key, known)):
-        return names
     left, right = (_distinct_ids(source, end) for end in ends)
     shared = int(is_among(left, right).sum())
     are_numbers = all(matches(ids, WHOLE_NUMBER).all() for ids in (left, right))

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from ..checks import Embeddings, check_flag
 from ..evaluation import Ranking, nearest_nodes, top_links
@@ -61,7 +62,7 @@ def recommend(
     if not why:
         return table
     shown = {t: _Shown(own, ids.names.get(t)) for t, own in ids.items()}
-    paths = (model.explain(*pair, k=1) for pair in pairs.T.tolist())
+    paths = (model.explain(*pair, k=1) for pair in tqdm(pairs.T.tolist(), "Why", delay=2))
     reasons = [found[0].text(shown) if found else "popular, or close" for found in paths]
     return table.append_column("why", pa.array(reasons, pa.string()))
 

@@ -45,16 +45,17 @@ def swap_in(new: Path, old: Collection[Path]) -> None:
     (scratch / "journal").unlink()
 
 
-def recover(folder: Path) -> None:
-    """Undoes what killed processes left."""
-    for scratch in folder.glob(f"{SCRATCH_PREFIX}*-*-*/"):
+def recover(folder: Path, sweep: bool = False) -> None:
+    """Undoes the swap that a killed process left. `sweep` also deletes its unfinished files."""
+    for scratch in folder.glob(f"{SCRATCH_PREFIX}[0-9]*-*-*/"):
         owner = scratch.name.removeprefix(SCRATCH_PREFIX).rpartition("-")[0]
         pid = owner.partition("-")[0]
-        if pid.isdecimal() and _owner(int(pid)) != owner:
-            _undo(scratch)
-        elif (scratch / "journal").exists():
-            if pid != str(os.getpid()):
+        is_alive = not pid.isdecimal() or _owner(int(pid)) == owner
+        if (scratch / "journal").exists():
+            if is_alive and pid != str(os.getpid()):
                 raise ValueError(f"Process {pid} is writing {folder}. Try again when it is done")
+            _undo(scratch)
+        elif sweep and not is_alive:
             _undo(scratch)
 
 

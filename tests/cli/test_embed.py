@@ -141,7 +141,7 @@ def test_a_file_in_the_way_is_found_before_training_and_stays(run, name):
 
 def test_a_checkpoint_may_lie_in_the_result_but_not_take_its_place(run):
     command = "embed buys.csv --dim 4 --epochs 1 --out r --checkpoint"
-    assert "both read and replaced" in run(f"{command} r/model.pt")[2]
+    assert "both read and changed" in run(f"{command} r/model.pt")[2]
     assert run(f"{command} r/run.pt")[0] == 0 and Path("r/run.pt").exists()
 
 

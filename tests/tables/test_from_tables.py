@@ -1,5 +1,6 @@
 import csv
 import gzip
+from contextlib import suppress
 
 import pandas as pd
 import pyarrow as pa
@@ -75,6 +76,19 @@ def test_whatever_the_csv_module_writes_comes_back(tmp_path_factory, pairs, sepa
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator).writerows([("user", "item"), *pairs])
     assert rows(path) == pairs
+
+
+@given(st.lists(st.text('a"# ', max_size=4), min_size=1), st.sampled_from(",\t"), st.integers(0, 2))
+def test_no_stray_text_in_another_column_drops_a_row(tmp_path_factory, notes, separator, place):
+    pairs = [(f"u{i}", f"i{i}") for i in range(len(notes))]
+    lines = [
+        separator.join([*pair[:place], note, *pair[place:]])
+        for pair, note in zip([("user", "item"), *pairs], ["note", *notes], strict=True)
+    ]
+    path = tmp_path_factory.mktemp("csv") / "buys.csv"
+    path.write_text("\n".join(lines))
+    with suppress(ValueError):
+        assert rows(path) == pairs
 
 
 def test_frames_and_parquet(tmp_path):

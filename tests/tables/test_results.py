@@ -70,8 +70,10 @@ def test_overwrite_takes_the_whole_result_and_no_model_saved_beside_it(tmp_path)
     model.save(tmp_path / "model.pt")
     save(tmp_path, 2.0, overwrite=True)
     assert (tmp_path / "model.pt").exists()
-    with pytest.raises(ValueError, match="both read and replaced"):
+    with pytest.raises(ValueError, match="both read and changed"):
         save(tmp_path, 3.0, overwrite=True, keep=[tmp_path / "a.parquet"])
+    with pytest.raises(ValueError, match="both read and changed"):
+        save(tmp_path / "inside a folder of parts", 3.0, keep=[tmp_path])
 
 
 def test_a_folder_of_the_first_release_opens_and_can_be_replaced(tmp_path):
