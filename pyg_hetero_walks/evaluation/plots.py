@@ -202,8 +202,8 @@ def _palette(count: int) -> list[Any]:
 
     colours = [c for c in colormaps["tab10"].colors if max(c) > min(c)]  # type: ignore[attr-defined]
     grid = np.array(list(product(np.linspace(0, 1, 9), repeat=3)))
-    # Pale colours and greys would vanish against the page and the unlabelled points.
-    grid = grid[(grid @ [0.3, 0.59, 0.11] < 0.8) & (np.ptp(grid, axis=1) > 0.2)]
+    # Pale colours vanish against the page, dark ones look alike, and grey means no label.
+    grid = grid[(np.abs(grid @ [0.3, 0.59, 0.11] - 0.5) < 0.3) & (np.ptp(grid, axis=1) > 0.2)]
     while len(colours) < count:
         distance = cdist(_as_seen(grid), _as_seen(np.array(colours))).min(1)
         colours.append(tuple(grid[distance.argmax()]))

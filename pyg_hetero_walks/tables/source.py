@@ -170,6 +170,8 @@ class Source:
             except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
                 # Numbers and text in one column.
                 values = pa.array([None if _is_missing(value) else str(value) for value in values])
+        if not len(values):  # PyArrow 18 cannot encode a column without chunks.
+            values = pa.array([], values.type)
         if pa.types.is_dictionary(values.type):
             values = values.cast(values.type.value_type)
         if pa.types.is_string(values.type):
