@@ -80,7 +80,7 @@ def from_tables(
         store = data[edge_type]
         pairs = np.empty((2, len(relation.ends[0])), np.int64)
         for node_type, end, out in zip(edge_type[::2], relation.ends, pairs, strict=True):
-            next(rows[node_type]).take(end.indices.to_numpy(), out=out, mode="clip")
+            out[:] = pa.array(next(rows[node_type]), pa.int32()).take(end.indices)
         store.edge_index = torch.from_numpy(pairs)
         store.update({key: torch.from_numpy(value) for key, value in relation.attributes.items()})
     for name, count in node_ids.skipped.items():

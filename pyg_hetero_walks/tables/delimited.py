@@ -45,7 +45,7 @@ class DelimitedFile:
         content, self._delimiter = _with_one_byte_separator(content, self.separator)
         has_quotes = quotes is not False and b'"' in content
         self._all = self._parse(self._well_quoted(content) if has_quotes else content, has_quotes)
-        self._kept = self._rows_to_keep(has_quotes and b'"# ' in content)
+        self._kept = self._rows_to_keep(content)
         self.columns = self._all if self._kept.all() else [c.filter(self._kept) for c in self._all]
         if has_quotes and quotes is None and content.count(b"\n") != len(self._kept):
             self._refuse_rows_inside_quotes()
@@ -163,13 +163,15 @@ class DelimitedFile:
             f"hold {self.separator!r}, or name another separator (--separator)",
         )
 
-    def _rows_to_keep(self, has_quoted_hash: bool) -> np.ndarray:
+    def _rows_to_keep(self, content: bytes) -> np.ndarray:
         first = self._all[0]
         self._kept = kept = _is_filled(first)
         unsure = np.flatnonzero(~kept)
         if len(unsure):
             kept[unsure] = reduce(np.logical_or, (_is_filled(c.take(unsure)) for c in self._all))
-        is_comment = pc.starts_with(first, "# ").to_numpy() & (not has_quoted_hash)
+        is_comment = pc.starts_with(first, "# ").to_numpy()
+        if is_comment.any() and b'"# ' in content:
+            is_comment = np.zeros_like(kept)
         if is_comment.any() and not self._has_comments:
             line = self.line(int(kept[: is_comment.argmax()].sum()))
             self._fail(line, "could be a comment or a row. Delete it, or quote its first cell")

@@ -186,8 +186,7 @@ class Source:
         """
         if column not in self._text:
             try:
-                coded = self.values(column).dictionary_encode(null_encoding="encode")
-                coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+                coded = _coded(self.values(column))
                 self._text[column] = recoded(coded, self._as_text(column, coded))
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
                 raise ValueError(
@@ -218,6 +217,22 @@ class Source:
 def relation_name(path: str | os.PathLike[str]) -> str:
     file = Path(os.path.abspath(path))
     return Path(file.stem).stem if file.suffix in (".gz", ".bz2", ".zst", ".lz4") else file.stem
+
+
+def _coded(values: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
+    """The distinct values, short texts padded with NUL, and which of them each row has."""
+    values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    is_text = pa.types.is_large_string(values.type) and len(values) and not values.null_count
+    if not is_text or pc.max(pc.binary_length(values)).as_py() > 8:
+        coded = values.dictionary_encode(null_encoding="encode")
+        return coded.combine_chunks() if len(values) else values.chunk(0).dictionary_encode()
+    # Hashing is most of the time that reading takes, and is far faster for integers.
+    padded = (pc.ascii_rpad(chunk, 8, "\0").cast(pa.binary(8)) for chunk in values.chunks)
+    coded = (
+        pa.chunked_array([p.view(pa.uint64()) for p in padded]).dictionary_encode().combine_chunks()
+    )
+    texts = coded.dictionary.view(pa.binary(8)).cast(pa.large_binary()).cast(values.type)
+    return pa.DictionaryArray.from_arrays(coded.indices, texts)
 
 
 def tidy(text: pa.Array) -> pa.Array:
