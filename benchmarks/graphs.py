@@ -11,7 +11,7 @@ import torch
 from scipy.io import loadmat
 from torch.nn.functional import one_hot
 from torch_geometric.data import HeteroData
-from torch_geometric.datasets import DBLP, IMDB
+from torch_geometric.datasets import DBLP, IMDB, HGBDataset
 from torch_geometric.transforms import RandomNodeSplit
 
 from pyg_hetero_walks.datasets import (
@@ -63,6 +63,14 @@ def load_dataset(name: str, root: Path = CHECKOUT / "data", **options: Any) -> A
             if not (raw / file.name).exists():
                 shutil.copyfile(file, raw / file.name)
     return GRAPHS[name].dataset(str(root / name), **options)
+
+
+def hgb_graph(name: str, root: Path = CHECKOUT / "data") -> HeteroData:
+    """ACM, IMDB or DBLP as Lv et al.'s Heterogeneous Graph Benchmark has them."""
+    raw, archive = root / "hgb" / name / "raw", RAW_COPIES / "hgb" / f"{name.upper()}.zip"
+    if archive.exists() and not raw.exists():
+        shutil.unpack_archive(archive, raw)
+    return HGBDataset(str(root / "hgb"), name)[0]
 
 
 def hub_graph() -> HeteroData:

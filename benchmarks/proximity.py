@@ -28,6 +28,7 @@ SHARES = range(10, 100, 10)
 DIM = 64
 
 PAPER = {
+    "link_weight": 1.0,
     "window": 1,
     "num_negative_samples": 3,
     "resample": True,

@@ -1,5 +1,6 @@
 """A walk model that learns from batches: its loader, its optimiser and `fit`."""
 
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -78,6 +79,9 @@ class TrainedModel(WalkModel):
             distributed: Share the work with the other ranks of `torch.distributed`, which must all
                 make this call. Each ends with the whole model.
         """
+        if checkpoint is not None and Path(checkpoint).is_file():
+            stored = self._epochs_to_resume(checkpoint)
+            epochs = stored if epochs is None else epochs
         schedule = self._schedule(batch_size, shuffle=True)
         epochs = self.recipe.epochs(schedule.num_batches) if epochs is None else epochs
         training = Training(
@@ -87,6 +91,10 @@ class TrainedModel(WalkModel):
         ranks = Ranks(check_flag("distributed", distributed))
         self._fit(training, Run(self, checkpoint, seconds, ranks, progress))
         return self
+
+    def _epochs_to_resume(self, checkpoint: FilePath) -> int | None:
+        """The epochs of a stored run whose defaults were others than today's."""
+        return None
 
     def _fit(self, training: Training, run: Run) -> None:
         train(training, run)

@@ -8,10 +8,11 @@ from torch import Tensor
 
 from ...kernels.pairs import number_within_groups
 from ...sampler import TypeAwareBiasedSampler
-from ...sampler.type_aware_biased_sampler import WalkBatch
+from ...sampler.type_aware_biased_sampler import Pairs, WalkBatch
 from ..train.schedule import Job
 
 INTRA, INTER = "intra", "inter"
+_MIN_NODES_OF_TYPE = 3
 
 
 class RFRLBatch(NamedTuple):
@@ -55,6 +56,15 @@ class RFRLBatch(NamedTuple):
         return RFRLBatch(*moved)
 
 
+def _without_small_types(pairs: Pairs, walks: WalkBatch) -> Pairs:
+    """Among a handful of nodes every pair meets, which would only make them all alike."""
+    sizes, is_kept = np.diff(pairs.ptr), np.diff(walks.node_ptr) >= _MIN_NODES_OF_TYPE
+    if is_kept[sizes > 0].all():
+        return pairs
+    rows = is_kept.repeat(sizes)
+    return Pairs(np.cumsum([0, *(sizes * is_kept)]), *(x[rows] for x in pairs[1:]))
+
+
 class RFRLBatches:
     def __init__(
         self, sampler: TypeAwareBiasedSampler, num_fake_samples: int, embedding_dim: int
@@ -70,6 +80,8 @@ class RFRLBatches:
             walks = self._last_walks = self.sampler.walk(job.starts, job.key)
         sample = self.sampler.intra_pairs if job.phase == INTRA else self.sampler.inter_pairs
         ptr, anchor, other, sign = sample(walks)
+        if job.phase == INTRA:
+            ptr, anchor, other, sign = _without_small_types(Pairs(ptr, anchor, other, sign), walks)
 
         source, source_of_row = np.empty((2, len(anchor) if job.phase == INTER else 0), np.int32)
         source_ptr = np.zeros_like(ptr)

@@ -1,31 +1,28 @@
-"""RFRL's options, its parts and its objective."""
+"""RFRL's parts and its objective."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ...checks import (
-    check_choice,
+    FilePath,
     check_fits_in_memory,
-    check_flag,
-    check_float,
-    check_int,
-    optional_int,
 )
 from ...sampler import TypeAwareBiasedSampler
 from ..base import register, split_by_type
-from ..io import Saved
+from ..io import Saved, read_model_file
 from ..ops import fill_uniform, grouped_matmul, take_rows
-from ..options import option
-from ..spectral.proximity import Inheritance, ProximityModel, ProximityOptions
+from ..spectral.proximity import ProximityModel
 from ..spectral.readout import LARGE_TABLE, smoothed_projection
 from ..spectral.walk_operator import WalkOperator
-from ..train.schedule import Recipe
+from ..train.checkpoint import Run
+from ..train.loop import Training, train
+from ..train.ranks import Ranks
+from ..train.schedule import Schedule
 from ..trained import TrainedModel
-from .batches import INTER, INTRA, RFRLBatch, RFRLBatches
+from .batches import INTRA, RFRLBatch, RFRLBatches
 from .networks import (
     Discriminators,
     NoisyGenerator,
@@ -33,33 +30,13 @@ from .networks import (
     intra_fake_losses,
     real_loss,
 )
+from .options import RFRLOptions
 from .vectors import KeptReadout, StoredVectors
 
-_START_NORM = 2.2
-_EPOCHS = 2
-_BATCHES_PER_EPOCH = 24
-_MIN_BATCH_SIZE = 64
-_MAX_PAIRS_PER_BATCH = 2**18
-_PAIRS_PER_EDGE_TYPE = 2**11
-
-
-@dataclass(frozen=True, kw_only=True)
-class RFRLOptions(ProximityOptions):
-    walk_length: int = option(40, check_int)
-    walks_per_node: int = option(1, check_int)
-    window: int = option(8, check_int)
-    num_negative_samples: int = option(1, check_int)
-    resample: bool = option(False, check_flag)
-    link_negatives: str = option("node", check_choice, ("node", "relation"))
-    link_weight: float = option(1.0, check_float, 1e6)
-    adversarial_weight: float = option(0.05, check_float, 1e6)
-    num_fake_samples: int | None = option(128, optional_int)
-    noise_std: float = option(0.1, check_float, 1e3)
-    weight_decay: float = option(0.12, check_float, 1e6)
-    use_offsets: bool = option(True, check_flag)
-    epochs_per_phase: int | None = option(None, optional_int)
-    init: str = option("spectral", check_choice, ("spectral", "random"))
-    smoothing_hops: int = option(5, check_int, 0, 100)
+_START_NORM = 3.0
+# Most pairs are negatives. From 0, the vectors would spend a dimension on saying so.
+_FIRST_OFFSET = {"spectral": -3.0, "random": -1.0}
+_REFIT_SHARE = 0.25
 
 
 @register
@@ -86,7 +63,7 @@ class RFRL(ProximityModel, TrainedModel):
         epochs_per_phase: None alternates the intra- and inter-type phase after every batch. A
             number alternates after that many epochs, and both phases get the same walks.
         init: "spectral" starts from the graph's broad layout, "random" from noise.
-        smoothing_hops: The returned vectors are averaged over this many steps of a walk. With 0
+        smoothing_hops: The returned vectors are averaged over steps 1 to this many of a walk. With 0
             they are the paper's f(i), unchanged.
         weight_attr, directed, rev_edge_types: How the graph is read; see `GraphOptions`.
         seed: Fixes the result at a given thread count. None draws from torch's generator.
@@ -96,12 +73,8 @@ class RFRL(ProximityModel, TrainedModel):
 
     def _build(self) -> None:
         options, schema = self.options, self.schema
-        self.sampler = TypeAwareBiasedSampler(
-            self.graph,
-            **options.named("walk_length", "walks_per_node", "window", "bias", "bias_strength"),
-            **options.named("num_negative_samples", "resample", "link_negatives"),
-        )
         super()._build()
+        self._plan_training()
         dim, num_types = self.embedding.size(1), len(schema.node_types)
         num_matrices = 2 * num_types + len(schema.edge_types)
         check_fits_in_memory(
@@ -115,24 +88,27 @@ class RFRL(ProximityModel, TrainedModel):
         self.inter_generator = NoisyGenerator(num_relations, dim, 2, options.noise_std)
         self._first_hop = 1
         self.readout: KeptReadout | StoredVectors = KeptReadout()
-        self.recipe = Recipe(
-            table_lr=0.1,
-            matrix_lr=1e-3,
-            batch_size=self._batch_size(),
-            min_epochs=_EPOCHS,
-            min_batches=_EPOCHS * _BATCHES_PER_EPOCH,
-            min_rounds_per_epoch=12,
-            phases=(INTRA, INTER),
-            epochs_per_phase=options.epochs_per_phase,
-        )
 
-    def _batch_size(self) -> int:
-        options = self.options
-        pairs_per_start = options.walks_per_node * options.walk_length * self.sampler.window
-        size = max(-(-int((~self.is_isolated).sum()) // _BATCHES_PER_EPOCH), _MIN_BATCH_SIZE)
-        # Every step updates every matrix, so many relations call for fewer, larger steps.
-        max_pairs = max(_MAX_PAIRS_PER_BATCH, _PAIRS_PER_EDGE_TYPE * len(self.schema.edge_types))
-        return min(size, max(max_pairs // pairs_per_start, 1))
+    def _plan_training(self) -> None:
+        self.sampler = TypeAwareBiasedSampler(
+            self.graph,
+            **self.options.named(
+                "walk_length", "walks_per_node", "window", "bias", "bias_strength"
+            ),
+            **self.options.named("num_negative_samples", "resample", "link_negatives"),
+        )
+        self.recipe = self.options.recipe(self.schema, int((~self.is_isolated).sum()))
+
+    def _epochs_to_resume(self, checkpoint: FilePath) -> int | None:
+        """A run that began in format 1 goes on under the defaults that it began with."""
+        content = read_model_file(checkpoint)
+        run, state = content.get("run", {}), content["state"]["_extra_state"]
+        is_ours = not state.get("first_hop") and run.get("graph checksum") == self.graph.checksum()
+        if self.clock.epoch or not is_ours or not (options := self.options.as_in_format_1(run)):
+            return None
+        self.options = options
+        self._plan_training()
+        return run["epochs"]
 
     def _initialize(self, generator: torch.Generator) -> None:
         self._initialize_networks(generator)
@@ -141,15 +117,23 @@ class RFRL(ProximityModel, TrainedModel):
             self.embedding.copy_(self._modes().solve().x.mul_(_START_NORM))
 
     def _initialize_networks(self, generator: torch.Generator) -> None:
-        self.discriminators.initialize()
+        self.discriminators.initialize(_FIRST_OFFSET[self.options.init])
         self.intra_generator.initialize(generator)
         self.inter_generator.initialize(generator)
 
-    def _inherit(self, old: Inheritance, progress: bool) -> None:
+    def _inherit(self, old: Self, rows: Tensor, progress: bool) -> None:
         self._initialize_networks(torch.Generator().manual_seed(self.clock.key))
-        modes = self._modes().solve(calm_rounds=1).align(old.vectors, old.rows)
-        self.embedding.copy_(modes.x.mul_(_START_NORM))
-        self.fit(1, progress=progress)
+        modes, *alignment = self._modes_after(old, rows)
+        self.embedding.copy_(modes.whiten().align(*alignment).x.mul_(_START_NORM))
+        whole = self._schedule(None, shuffle=True)
+        starts = np.random.default_rng(self.clock.key).permutation(whole.starts)
+        some = starts[: int(_REFIT_SHARE * len(starts)) + 1]
+        schedule, epochs = (
+            Schedule(self.recipe, self.clock, some, None, True),
+            self.recipe.epochs(whole.num_batches),
+        )
+        training = Training(self.batches, self.loss, self.optimizer, schedule, epochs)
+        train(training, Run(self, None, 0, Ranks(False), progress))
 
     def batches(self) -> RFRLBatches:
         limit = self.options.num_fake_samples or np.iinfo(np.int64).max

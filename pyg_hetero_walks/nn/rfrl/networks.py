@@ -13,9 +13,6 @@ from ...graph import Schema
 from ..ops import Table, chosen, fill_uniform, gather_dot, grouped_matmul, take_rows
 from .batches import RFRLBatch
 
-# Most pairs are negatives. From 0, the vectors would spend a dimension on saying so.
-INITIAL_OFFSET = -1.0
-
 
 class Discriminators(Module):
     """D1 and D2: a projection per node type, a matrix per relation, and optionally their offsets.
@@ -38,11 +35,11 @@ class Discriminators(Module):
         self.type_offset = Parameter(torch.empty(len(schema.node_types)), use_offsets)
         self.relation_offset = Parameter(torch.empty(len(relations)), use_offsets)
 
-    def initialize(self) -> None:
+    def initialize(self, offset: float) -> None:
         for matrices in (self.type_projection, self.relation_matrix):
             matrices.copy_(torch.eye(matrices.size(1)))
         for offsets in (self.type_offset, self.relation_offset):
-            offsets.fill_(INITIAL_OFFSET if self.use_offsets else 0)
+            offsets.fill_(offset if self.use_offsets else 0)
 
     def intra_logits(self, x: Tensor, batch: RFRLBatch) -> tuple[Tensor, Tensor, Tensor]:
         """Equations 1 and 2 for every sample, each row's offset, and each node's |f(i)|^2."""

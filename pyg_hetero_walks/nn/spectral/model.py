@@ -9,7 +9,7 @@ from ...kernels.threads import own_torch
 from ..base import register
 from ..ops import ReadoutCache, fill_uniform
 from ..train.checkpoint import progress_bar, weights_digest
-from .proximity import Inheritance, ProximityModel, ProximityOptions
+from .proximity import ProximityModel, ProximityOptions
 
 
 @register
@@ -58,11 +58,8 @@ class HeteroSpectral(ProximityModel):
             raise
         return self
 
-    def _inherit(self, old: Inheritance, progress: bool) -> None:
-        with progress_bar(self, None, "round", progress) as bar:
-            modes = self._modes().solve(bar.update, calm_rounds=1).read_out()
-            self.embedding.copy_(modes.align(old.vectors, old.rows).x)
-            bar.total = bar.n
+    def _inherit(self, old: Self, rows: Tensor, progress: bool) -> None:
+        self.embedding.copy_(self._modes_after(old, rows)[0].x)
 
     def _vectors(self, rows: Tensor) -> Tensor:
         return self._with_features(super()._vectors(rows), rows)

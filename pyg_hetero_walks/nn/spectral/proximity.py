@@ -1,7 +1,7 @@
 """What the models of proximity share: features, the link score and new nodes."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -29,8 +29,10 @@ from .solve import Modes
 from .walk_operator import WalkOperator
 
 _ALIGNED_ROWS = 2**14
-# Enough to tell new nodes apart that no path ties to an old one.
-_NEW_NOISE = 0.01
+# Past any of these a graph has changed too much for a few steps, and is solved in full.
+_MIN_AGREEMENT = 0.85
+_MAX_NEW_SHARE = 0.25
+_MAX_UNREACHED_SHARE = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,14 +40,6 @@ class ProximityOptions(Options):
     use_features: bool = option(False, check_flag)
     bias: Bias = option("balanced", lambda _, bias: check_bias(bias))  # noqa: RUF009
     bias_strength: float = option(0.4, check_float, 1)
-
-
-class Inheritance(NamedTuple):
-    """A model, and for some of its linked nodes their structure vectors and their new ids."""
-
-    model: Any
-    vectors: Tensor
-    rows: Tensor
 
 
 class ProximityModel(WalkModel, LinkModel):
@@ -134,27 +128,40 @@ class ProximityModel(WalkModel, LinkModel):
                 model.features.inherit(
                     self.features, read_features(data), graph.schema, model.steps
                 )
-            model._take_table(self, rows)
-            linked = (~self.is_isolated).nonzero().squeeze(1)
-            linked = linked[:: -(-len(linked) // _ALIGNED_ROWS)]
-            vectors = F.normalize(self.all_vectors()[linked, : self.embedding.size(1)].float())
-            model._inherit(Inheritance(self, vectors, rows[linked]), progress)
+            model._inherit(self, rows, progress)
 
         return type(self)(Successor(graph, fill), **asdict(self.options))
 
-    def _take_table(self, old: "ProximityModel", rows: Tensor) -> None:
-        table, known = self.embedding.detach(), np.zeros(len(self.embedding), np.bool_)
-        known[rows[~old.is_isolated].cpu().numpy()] = True
-        table.zero_().index_copy_(0, rows, old.embedding)
-        if len(new := np.flatnonzero(~known & ~self.is_isolated.cpu().numpy())):
-            noise = table.new_empty(len(new), table.size(1))
-            bound = _NEW_NOISE * table.size(1) ** -0.5
-            fill_uniform(noise, bound, torch.Generator().manual_seed(self.clock.key))
-            table[new] = noise
-
-    def _inherit(self, old: Inheritance, progress: bool) -> None:
-        """Brings the table, which holds the old model's rows, up to date."""
+    def _inherit(self, old: Self, rows: Tensor, progress: bool) -> None:
+        """Takes its values from `old`, whose nodes are `rows` here."""
         raise NotImplementedError
+
+    def _modes_after(self, old: Self, rows: Tensor) -> tuple[Modes, Tensor, Tensor]:
+        """This graph's modes, read out in the space of `old`, and what `align` took for that."""
+        table, linked = self.embedding.detach(), ~self.is_isolated
+        vectors = old.all_vectors()[:, : table.size(1)]
+        table.zero_().index_copy_(0, rows, vectors)
+        is_new = linked & ~table.any(1)
+        if is_new.any():
+            fold_in_(table, (~is_new & linked).cpu().numpy(), self.steps)
+        unreached = is_new.nonzero().squeeze(1)
+        unreached = unreached[~table[unreached].any(1)]
+        noise = table.new_empty(len(unreached), table.size(1))
+        fill_uniform(noise, table.size(1) ** -0.5, torch.Generator().manual_seed(self.clock.key))
+        table[unreached] = noise
+
+        kept = (~old.is_isolated & linked[rows]).nonzero().squeeze(1)
+        kept = kept[:: len(kept) // _ALIGNED_ROWS + 1]
+        modes, rows = self._modes(), rows[kept]
+        target = F.normalize(vectors[kept].to(modes.x))
+        modes.refresh().read_out().align(target, rows)
+        if not (
+            F.cosine_similarity(modes.x[rows], target).mean() >= _MIN_AGREEMENT
+            and is_new.sum() <= _MAX_NEW_SHARE * linked.sum()
+            and len(unreached) <= _MAX_UNREACHED_SHARE * linked.sum()
+        ):
+            modes.solve().read_out().align(target, rows)
+        return modes, target, rows
 
     def _with_features(self, structure: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
         if self.features is None:

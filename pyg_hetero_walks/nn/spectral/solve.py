@@ -26,6 +26,7 @@ _RIDGE = 1e-3
 _SAMPLE_ROWS_PER_COLUMN = 32
 _MIN_SAMPLE_ROWS = 4096
 _LAST_SAMPLE_ROWS = 2**16
+_REFRESH = 0.06
 
 
 class Modes:
@@ -38,10 +39,8 @@ class Modes:
         self._sample = np.sort(rng.choice(linked, size, replace=False, shuffle=False))
         self._sample_step = beside(walk.matrix[self._sample], x)
 
-    def solve(
-        self, on_round: Callable[[], object] = lambda: None, calm_rounds: int = _CALM_ROUNDS
-    ) -> "Modes":
-        """Leaves unit rows whose columns are uncorrelated."""
+    def solve(self, on_round: Callable[[], object] = lambda: None) -> "Modes":
+        """Iterates until the eigenvalues settle, and whitens."""
         self.step(_LAZY_STEP)
         self.step(_LAZY_STEP)
         best, calm = None, 0
@@ -49,12 +48,26 @@ class Modes:
             whitening, projected = self.measure()
             leading = _leading_means(projected)
             calm = calm + 1 if best is not None and _gain(leading, best) < _TOLERANCE else 0
-            if calm == calm_rounds:
+            if calm == _CALM_ROUNDS:
                 break
             best = leading if best is None else torch.maximum(leading, best)
             self.transform(whitening)
             self.filter(float(projected.diagonal().min()))
             on_round()
+        return self.whiten()
+
+    def refresh(self) -> "Modes":
+        """From the vectors of a slightly different graph. A filter would move them too far."""
+        self.whiten()
+        rows = self.x[self._sample]
+        kept = float((rows * sparse_matmul(self._sample_step, self.x)).sum(1).mean())
+        # The slower the modes, the less a step changes them.
+        for _ in range(min(round(_REFRESH / max(1 - kept, 1e-3)), _MAX_DEGREE)):
+            self.step(_LAZY_STEP)
+        return self
+
+    def whiten(self) -> "Modes":
+        """Leaves unit rows whose columns are uncorrelated."""
         rows = self.x[:: -(-len(self.x) // _LAST_SAMPLE_ROWS)].contiguous()
         self.transform(_whitening(grouped_gram(rows, [0, len(rows)])[0]))
         self.walk.centre_(self.x, 1)
