@@ -2,87 +2,33 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.sparse import csr_array, vstack
 from torch import Tensor
 
 from ...graph import Schema
 from ...graph.fingerprint import Fingerprint, feature_fingerprint, other_graph, require_same_content
 from ...sampler.transitions import Steps
-from ..ops import sparse_matmul, sparse_rows
-from ..ops.svd import top_right_singular_vectors
+from ..ops import grouped_gram
+from .balance import agreement, hidden_link_auc, weights_of_halves
+from .reduction import fit_reductions, reduced
 from .walk_operator import WalkOperator
 
 _HOPS = 6
 # Reducing to more columns than are kept lets the graph decide which directions matter.
 _WIDTH = 128
-_POWER_ITERATIONS = 4
-_SPARSE_SHARE = 0.1
 _FORMAT_1_WEIGHTS = (0.4, 1.0)
 _TOLERANCE = 0.1
 _SOFTNESS = 0.25
-_VALUES_PER_CHUNK = 2**24
-_MIN_SAMPLE_ROWS = 8192
-
-Scaling = dict[str, Any]
-
-
-def _as_rows(x: Tensor) -> csr_array:
-    """Several times faster than SciPy's own conversion of a dense matrix."""
-    if x.is_sparse:
-        (row, col), value = x.indices().numpy(), x.values().numpy()
-    else:
-        flat = x.contiguous().numpy().ravel()
-        position = np.flatnonzero(flat != 0)
-        (row, col), value = np.divmod(position, x.size(1)), flat[position]
-    return sparse_rows(np.searchsorted(row, np.arange(len(x) + 1)), col, value, x.size(1))
-
-
-def _sample(x: Tensor, generator: torch.Generator) -> Tensor:
-    size = max(_VALUES_PER_CHUNK // x.size(1), _MIN_SAMPLE_ROWS)
-    if len(x) <= size:
-        return x
-    rows = x.index_select(0, torch.randperm(len(x), generator=generator)[:size])
-    return rows.coalesce() if rows.is_sparse else rows
-
-
-def _fit_scaling(rows: csr_array) -> Scaling:
-    """Makes columns comparable: TF-IDF for mostly empty ones, standard scores for the others."""
-    # scikit-learn takes long to import, and only features need it.
-    from sklearn.feature_extraction.text import TfidfTransformer
-    from sklearn.preprocessing import StandardScaler
-
-    rows = rows.astype(np.float64)
-    rows.eliminate_zeros()
-    if is_sparse := bool(rows.nnz < _SPARSE_SHARE * rows.shape[0] * rows.shape[1]):
-        size = np.sqrt(rows.power(2).sum(0) / (rows != 0).sum(0).clip(min=1))
-        shift, factor = 0 * size, TfidfTransformer().fit(rows).idf_ / np.where(size, size, np.inf)
-    else:
-        scaler = StandardScaler(with_mean=False).fit(rows)
-        shift, factor = scaler.mean_, 1 / (scaler.scale_ * rows.shape[1] ** 0.5)
-    return {"is_sparse": is_sparse, "shift": torch.tensor(shift), "factor": torch.tensor(factor)}
-
-
-def _scaled(x: Tensor, scaling: Scaling) -> csr_array:
-    from sklearn.preprocessing import normalize
-
-    if not scaling["is_sparse"]:
-        return _as_rows(((x.to_dense() - scaling["shift"]) * scaling["factor"]).float())
-    rows = _as_rows(x)
-    rows.data = rows.data * scaling["factor"].numpy()[rows.indices]
-    return normalize(rows).astype(np.float32)
-
-
-def _reduced(x: Tensor, scaling: Scaling, basis: Tensor) -> Tensor:
-    chunks = [x] if x.is_sparse else x.split(max(_VALUES_PER_CHUNK // x.size(1), 1))
-    return torch.cat([sparse_matmul(_scaled(chunk, scaling), basis) for chunk in chunks])
 
 
 def _smoothed(x: Tensor, schema: Schema, steps: Steps) -> Tensor:
     """Unbiased, since a bias towards small relations would wash features out through their hubs."""
     return WalkOperator(steps._replace(bias_strength=0.0), schema, x).average(x, 0, _HOPS)
+
+
+def _gram(x: Tensor) -> Tensor:
+    return grouped_gram(x, [0, len(x)])[0].double()
 
 
 def _on_cpu(state: Any) -> Any:
@@ -92,7 +38,7 @@ def _on_cpu(state: Any) -> Any:
 
 
 class FeatureEncoder(torch.nn.Module):
-    """Types whose `x` has the same width share one reduction, as they often share a vocabulary.
+    """The features' half of each vector, and its weight.
 
     Attributes:
         vectors: [nodes, dim] The fitted graph's rows, about 1 long.
@@ -112,26 +58,25 @@ class FeatureEncoder(torch.nn.Module):
             raise ValueError("use_features=True, but no node type has `x`. Add it, or pass False")
         dim = self.vectors.size(1)
         width = max(_WIDTH, dim)
-        reduced = torch.zeros(schema.total_nodes, width, dtype=torch.float32)
-        self._state = {"types": {}, "fingerprint": feature_fingerprint(features)}
-        widths = list(dict.fromkeys(x.size(1) for x in features.values()))
-        for group, num_columns in enumerate(widths):
-            members = {name: x for name, x in features.items() if x.size(1) == num_columns}
-            samples = [_sample(x, generator) for x in members.values()]
-            scaling = _fit_scaling(vstack([*map(_as_rows, samples)]))
-            sample = vstack([_scaled(x, scaling) for x in samples])
-            basis = top_right_singular_vectors(sample, width, generator, _POWER_ITERATIONS)
-            # Unrelated features start in different columns, so that averaging does not mix them.
-            basis = F.pad(basis, (0, width - basis.size(1))).roll(group * width // len(widths), 1)
-            for name, x in members.items():
-                own = _reduced(x, scaling, basis)
-                mean = own.mean(0)
-                self._state["types"][name] = {"scaling": scaling, "basis": basis, "mean": mean}
-                reduced[schema.node_range(name)] = own - mean
+        table = torch.zeros(schema.total_nodes, width, dtype=torch.float32)
+        shuffled, reductions = torch.zeros_like(table), fit_reductions(features, width, generator)
+        for name, reduction in reductions.items():
+            own, rows = reduced(features[name], reduction), schema.node_range(name)
+            reduction["mean"] = own.mean(0)
+            table[rows] = own.sub_(reduction["mean"])
+            shuffled[rows] = own[torch.randperm(len(own), generator=generator)]
+        shuffled_gram = _gram(_smoothed(shuffled, schema, steps))
+        del shuffled
 
-        smooth = _smoothed(reduced, schema, steps)
-        rotation = torch.linalg.eigh((smooth.t() @ smooth).double()).eigenvectors
-        self._state["rotation"] = rotation[:, -dim:].flip(1).float()
+        gram = _gram(smooth := _smoothed(table, schema, steps))
+        self._state = {
+            "types": reductions,
+            "fingerprint": feature_fingerprint(features),
+            "rotation": torch.linalg.eigh(gram).eigenvectors[:, -dim:].flip(1).float(),
+            "agreement": agreement(gram, shuffled_gram),
+            "auc": hidden_link_auc(steps, schema, generator),
+        }
+        self._state["weights"] = weights_of_halves(self._state["agreement"], self._state["auc"])
         vectors = smooth @ self._state["rotation"]
         self._state["typical_square"] = max(float(vectors.square().sum(1).mean()), 1e-20)
         self.vectors.copy_(self._bounded(vectors))
@@ -139,14 +84,14 @@ class FeatureEncoder(torch.nn.Module):
     def encode(self, features: dict[str, Tensor], schema: Schema, steps: Steps) -> Tensor:
         """Another graph's rows, on the CPU."""
         rotation = self._state["rotation"]
-        reduced = rotation.new_zeros(schema.total_nodes, rotation.size(1))
+        table = rotation.new_zeros(schema.total_nodes, rotation.size(1))
         for name, fitted in self._state["types"].items():
             num_columns = len(fitted["basis"])
             if name not in features or features[name].size(1) != num_columns:
                 raise ValueError(f"{name!r} needs an `x` with the fitted {num_columns} columns")
-            own = _reduced(features[name], fitted["scaling"], fitted["basis"])
-            reduced[schema.node_range(name)] = (own - fitted["mean"]) @ rotation
-        return self._bounded(_smoothed(reduced, schema, steps))
+            own = reduced(features[name], fitted)
+            table[schema.node_range(name)] = (own - fitted["mean"]) @ rotation
+        return self._bounded(_smoothed(table, schema, steps))
 
     def inherit(
         self, old: "FeatureEncoder", features: dict[str, Tensor], schema: Schema, steps: Steps
