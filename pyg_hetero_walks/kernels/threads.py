@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -75,6 +76,35 @@ def own_torch() -> Iterator[None]:
         stack.enter_context(torch.set_grad_enabled(grad_mode))
         for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
             stack.enter_context(torch.autocast(device, enabled=False))
+        yield
+
+
+class _SerialBlas:
+    """Holds NumPy's BLAS to one thread while any block is inside, since that limit is shared."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._inside == 0:
+                self._limits = threadpool_limits(1, "blas")
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if self._inside == 0:
+                self._limits.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
+
+
+@contextmanager
+def serial_libraries() -> Iterator[None]:
+    """As `own_threads`, and for the spinning threads of scikit-learn and BLAS too."""
+    with own_threads(), _serial_blas, threadpool_limits(1, "openmp"):
         yield
 
 

@@ -63,8 +63,8 @@ class RFRL(ProximityModel, TrainedModel):
         epochs_per_phase: None alternates the intra- and inter-type phase after every batch. A
             number alternates after that many epochs, and both phases get the same walks.
         init: "spectral" starts from the graph's broad layout, "random" from noise.
-        smoothing_hops: The returned vectors are averaged over steps 1 to this many of a walk. With 0
-            they are the paper's f(i), unchanged.
+        smoothing_hops: The returned vectors are averaged over steps 1 to this many of a walk.
+            With 0 they are the paper's f(i), unchanged.
         weight_attr, directed, rev_edge_types: How the graph is read; see `GraphOptions`.
         seed: Fixes the result at a given thread count. None draws from torch's generator.
     """

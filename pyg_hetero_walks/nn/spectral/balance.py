@@ -36,7 +36,7 @@ def weights_of_halves(agreement: float, auc: float | None) -> tuple[float, float
 
 
 def agreement(gram: Tensor, shuffled_gram: Tensor) -> float:
-    """How much more of their leading directions smoothing leaves to features than to shuffled ones."""
+    """What smoothing leaves of the leading directions of features, over that of shuffled ones."""
     own, shuffled = (torch.linalg.eigvalsh(g)[-_LEADING:].sum() for g in (gram, shuffled_gram))
     return float(own / shuffled.clamp(min=1e-30))
 

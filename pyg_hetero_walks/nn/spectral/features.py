@@ -73,10 +73,10 @@ class FeatureEncoder(torch.nn.Module):
             "types": reductions,
             "fingerprint": feature_fingerprint(features),
             "rotation": torch.linalg.eigh(gram).eigenvectors[:, -dim:].flip(1).float(),
-            "agreement": agreement(gram, shuffled_gram),
-            "auc": hidden_link_auc(steps, schema, generator),
+            "weights": weights_of_halves(
+                agreement(gram, shuffled_gram), hidden_link_auc(steps, schema, generator)
+            ),
         }
-        self._state["weights"] = weights_of_halves(self._state["agreement"], self._state["auc"])
         vectors = smooth @ self._state["rotation"]
         self._state["typical_square"] = max(float(vectors.square().sum(1).mean()), 1e-20)
         self.vectors.copy_(self._bounded(vectors))

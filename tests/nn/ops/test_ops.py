@@ -9,6 +9,7 @@ from torch.autograd import gradcheck
 
 from pyg_hetero_walks.nn import ops
 from pyg_hetero_walks.nn.ops import dispatch, memory, pairs, sparse
+from pyg_hetero_walks.nn.ops.centre import centre_twin_
 from pyg_hetero_walks.nn.ops.svd import top_right_singular_vectors
 from pyg_hetero_walks.nn.train.optimizer import adagrad_step, adagrad_step_twin
 
@@ -132,3 +133,33 @@ def test_memory_is_reused_only_once_nothing_reads_it():
         del kept
         again = ops.new_rows(like, 990, 64, zeroed=True)
         assert again.data_ptr() == address and not again.any()
+
+
+@given(st.integers(1, 300), st.integers(1, 3), st.tuples(*[st.sampled_from([0, 1, -0.5])] * 3))
+def test_the_fused_product_may_overwrite_its_start(width, threads, factors):
+    torch.set_num_threads(threads)
+    dense, (start, x) = torch.randn(9, 9).relu(), torch.randn(2, 9, width)
+    expected = factors[0] * dense @ x + factors[1] * x + factors[2] * start
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dispatch, "_WORK_PER_THREAD", 1)
+        result = ops.add_sparse_matmul(start, rows(dense), x, start, factors)
+    torch.testing.assert_close(result, expected)
+
+
+@given(st.integers(1, 2500), st.integers(1, 40), st.sampled_from([0, 7]), st.sampled_from([0, 2]))
+def test_centring_equals_its_twin(num_rows, width, count, length):
+    x, kept = torch.randn(num_rows, width, dtype=torch.float64), torch.rand(num_rows) < 0.8
+    ops.centre_(ours := x.clone(), kept, count, length)
+    centre_twin_(x, kept, count, length)
+    torch.testing.assert_close(ours, x)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_product_on_the_gpu_needs_no_row_per_edge():
+    dense, x = (torch.rand(2000, 2000) < 0.25).float(), torch.randn(2000, 128, device="cuda")
+    matrix = ops.beside(rows(dense), x)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    result = ops.sparse_matmul(matrix, x)
+    assert torch.cuda.max_memory_allocated() - before < dense.sum() * 128
+    torch.testing.assert_close(result.cpu(), dense @ x.cpu(), atol=1e-3, rtol=1e-3)

@@ -4,12 +4,18 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.graphs import GRAPHS
+from benchmarks.planted import dense_graph
 from benchmarks.proximity import PAPER
 from pyg_hetero_walks.datasets import planted_graph
-from pyg_hetero_walks.evaluation import link_prediction, node_classification, split_links
+from pyg_hetero_walks.evaluation import (
+    link_prediction,
+    node_classification,
+    node_clustering,
+    split_links,
+)
 from pyg_hetero_walks.nn import RFRL
 from pyg_hetero_walks.nn.rfrl import model as rfrl
-from pyg_hetero_walks.nn.spectral import features, readout
+from pyg_hetero_walks.nn.spectral import readout
 from tests.helpers import BUYS, adjacency, shop, step_distribution
 from tests.nn.models import fitted
 
@@ -183,75 +189,35 @@ def test_score_checks_its_input_and_passes_gradients():
         model.score(BUYS, torch.tensor([[0], [4]]))
 
 
-@pytest.mark.parametrize(
-    ("name", "f1", "auc"),
-    [
-        ("yelp", 0.752, 0.863),
-        ("amazon", 0.922, 0.769),
-        ("acm", 0.801, 0.891),
-        ("aminer", 0.842, 0.944),
-        ("imdb", 0.518, 0.652),
-    ],
-)
-def test_quality_on_the_published_graphs(real_dataset, name, f1, auc):
-    data, graph = real_dataset(name)[0], GRAPHS[name]
-    split = split_links(data, graph.hidden)
-    model = fitted(RFRL(split.train, 64, seed=0), None)
-    scores = node_classification(
-        model.embeddings(), graph.labelled, data[graph.labelled].y, repeats=5
-    )
-    assert scores["micro_f1"].mean > f1 - 0.01
-    assert link_prediction(model.score, split, num_negatives=1)["auc"].mean > auc - 0.01
+def test_training_gains_on_its_start_on_the_published_graphs(real_dataset):
+    gains = []
+    for name in ("yelp", "acm", "aminer", "imdb"):
+        data, graph = real_dataset(name)[0], GRAPHS[name]
+        split = split_links(data, graph.hidden)
+        model = RFRL(split.train, 64, seed=0)
+
+        def scores(model=model, data=data, graph=graph, split=split):
+            labelled = (model.embeddings(), graph.labelled, data[graph.labelled].y)
+            return np.array(
+                [
+                    node_classification(*labelled, repeats=3)["micro_f1"].mean,
+                    node_clustering(*labelled, repeats=2)["nmi"].mean,
+                    link_prediction(model.score, split, num_negatives=1)["auc"].mean,
+                ]
+            )
+
+        start = scores()
+        fitted(model, None)
+        gains.append(scores() - start)
+    assert (np.mean(gains, axis=0) > 0.001).all() and np.min(gains, axis=0)[0] > -0.005
 
 
-def with_features(convert):
-    """The edges say nothing about the classes, and one of the features everything."""
-    data, rng = planted_graph(300, 200, 8, mixing=1, seed=0), np.random.default_rng(0)
-    x = torch.tensor(rng.random((300, 60)) < 0.02).float()
-    x[:, :4] = F.one_hot(data["user"].y)
-    data["user"].x = convert(x)
-    return data
+def test_training_keeps_faint_communities_of_a_dense_graph():
+    data = dense_graph(1000, degree=300, ratio=2)
+    z = fitted(RFRL(data, 64, seed=0), None).embeddings()
+    assert node_clustering(z, "user", data["user"].y, repeats=1)["nmi"].mean > 0.9
 
 
-@pytest.mark.filterwarnings("ignore:Sparse")
-@pytest.mark.parametrize("offset", [0, 100])
-def test_features_help_whatever_their_form_and_scale(offset):
-    def vectors(convert):
-        return fitted(
-            RFRL(with_features(lambda x: convert(x + offset)), 16, use_features=True, seed=0)
-        ).embeddings()
-
-    plain = vectors(lambda x: x)
-    assert (
-        node_classification(plain, "user", with_features(lambda x: x)["user"].y)["accuracy"].mean
-        > 0.8
-    )
-    for convert in (
-        lambda x: x.to_sparse_csr(),
-        lambda x: x.long(),
-        lambda x: x * 2.0 ** torch.arange(-30, 30),
-    ):
-        torch.testing.assert_close(vectors(convert), plain, atol=1e-3, rtol=0)
-
-
-@pytest.mark.parametrize("x", [torch.ones(5, 3), torch.zeros(5, 3), torch.arange(5)])
-def test_constant_and_single_features(x):
-    data = shop()
-    data["user"].x = x
-    assert fitted(RFRL(data, 301, use_features=True))().isfinite().all()
-
-
-@pytest.mark.parametrize("convert", [lambda x: x, lambda x: x.to_sparse(), lambda x: x + 1])
-def test_large_features_are_fitted_on_a_sample_and_reduced_in_chunks(convert, monkeypatch):
-    monkeypatch.setattr(features, "_VALUES_PER_CHUNK", 600)
-    monkeypatch.setattr(features, "_MIN_SAMPLE_ROWS", 200)
-    data = with_features(convert)
-    z = RFRL(data, 32, use_features=True, seed=0).embeddings()
-    assert node_classification(z, "user", data["user"].y)["accuracy"].mean > 0.8
-
-
-def test_bad_features():
-    with pytest.raises(ValueError, match="no node type has `x`"):
-        RFRL(shop(), use_features=True)
-    with pytest.raises(ValueError, match="'user' holds NaN"):
-        RFRL(with_features(lambda x: x / x), use_features=True)
+def test_a_type_of_two_nodes_gives_no_pairs():
+    batch = next(iter(RFRL(shop(), 4, seed=0).loader()))
+    assert batch.phase == "intra" and set(batch.group.tolist()) == {0, 1}

@@ -101,3 +101,18 @@ def test_a_checkpoint_that_cannot_be_written_stops_the_run_at_once(tmp_path):
     with pytest.raises(OSError, match="folder that exists"):
         fitted(model, checkpoint=tmp_path / "nowhere" / "c.pt")
     assert model.clock.epoch == 0
+
+
+@trained_by_steps
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_run_on_the_gpu_resumes(name, tmp_path):
+    data = planted_graph(60, 30, 8, seed=0).cuda()
+    options = {"batch_size": 40, "checkpoint": tmp_path / "c.pt", "checkpoint_seconds": 0}
+    stopped_at(model := MODELS[name](data), 5, lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fitted(model, **options)
+    resumed, whole = (
+        fitted(MODELS[name](data), **options),
+        fitted(MODELS[name](data), batch_size=40),
+    )
+    torch.testing.assert_close(resumed(), whole(), atol=1e-3, rtol=1e-2)
