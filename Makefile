@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PINNED := --quiet --constraint constraints.txt
+OLDEST := .venv-oldest/bin/python
+OLDEST_TESTS ?= tests/test_sparse_extra.py tests/nn/test_contract.py
 
-.PHONY: demo test lint test-sparse bench-env
+.PHONY: demo test lint test-oldest test-sparse bench-env
 
 demo: .venv/.plot
 	$(BIN)/hetero-walks demo
@@ -17,6 +19,11 @@ lint: .venv/.dev
 
 bench-env: .venv/.dev
 
+# Numba's cache stays apart from that of the other environment.
+test-oldest: .venv-oldest/.ready
+	$(OLDEST) -c "import torch_scatter, torch_sparse"
+	NUMBA_CACHE_DIR=.venv-oldest/numba $(OLDEST) -m pytest $(OLDEST_TESTS)
+
 test-sparse: .venv-sparse/.ready
 	.venv-sparse/bin/pytest tests/test_sparse_extra.py
 
@@ -25,10 +32,24 @@ test-sparse: .venv-sparse/.ready
 	$(BIN)/pip install $(PINNED) --editable ".[plot]"
 	touch $@
 
-# graphrole, the RolX peer, asks for a pandas that predates NumPy 2. It runs on the current one.
+# Some peers ask for versions that they do not need: graphrole and karateclub for a pandas that
+# predates NumPy 2, and nodevectors for Python 3.12.
 .venv/.dev: .venv/.plot
 	$(BIN)/pip install $(PINNED) --editable ".[plot,bench,dev]"
-	$(BIN)/pip install --quiet --no-deps graphrole==1.1.1
+	$(BIN)/pip install --quiet --no-deps graphrole==1.1.1 \
+		karateclub==1.3.3 pygsp==0.6.1 python-louvain==0.16 six==1.17.0
+	$(BIN)/pip install --quiet --no-deps --ignore-requires-python \
+		nodevectors==0.2.0 csrgraph==0.1.28 pycleora==3.2.1
+	touch $@
+
+# The lower bounds of pyproject.toml, with conda-forge's builds of the sparse extra.
+.venv-oldest/.ready: pyproject.toml constraints-oldest.txt
+	rm -rf .venv-oldest
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-oldest" --override-channels \
+		--channel conda-forge python=3.11 pip 'pytorch=2.5=cpu*' pytorch_scatter pytorch_sparse \
+		numpy=2.0
+	$(OLDEST) -m pip install --quiet --constraint constraints-oldest.txt \
+		--editable ".[plot]" hypothesis pandas pytest
 	touch $@
 
 # Its own environment, so that `make test` keeps showing that nothing needs these two. They
