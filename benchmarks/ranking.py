@@ -6,16 +6,22 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+import torch
 
 from pyg_hetero_walks.datasets import planted_graph
-from pyg_hetero_walks.evaluation import LinkSplit, link_ranking, split_links, top_links
+from pyg_hetero_walks.evaluation import (
+    LinkSplit,
+    link_ranking,
+    nearest_nodes,
+    split_links,
+    top_links,
+)
 from pyg_hetero_walks.nn import RFRL, HeteroSpectral, LinkRanker
 
 from .harness import RESULTS, Experiment, Row, Run, is_quick, main, measured, read_results
 from .ranking_data import load_split, time_attr, validation_split, wn18rr_splits
 from .ranking_peers import ThreeSteps, als, tune_als
 
-SCORES = ("recall", "ndcg", "mrr")
 _DAYS = 30
 _DAILY_CHANGE = 0.05
 
@@ -119,17 +125,42 @@ def fresh(run: Run) -> Row:
     }
 
 
+def search(run: Run) -> Row:
+    """Every node's top 10, beside the matrix product alone in tiles that fit the cache."""
+    size = 200 if is_quick() else int(run.dataset)
+    model = HeteroSpectral(planted_graph(size, size, 10, seed=0), seed=0).fit(progress=False)
+    z, row = model.embeddings(), {}
+
+    def product() -> None:
+        out = torch.empty(512 * 1024)
+        for left in z["user"].split(512):
+            for right in z["item"].split(1024):
+                torch.mm(left, right.t(), out=out[: len(left) * len(right)].view(len(left), -1))
+
+    top_links(model, "buys", 0)
+    for name, task in (
+        ("product", product),
+        ("nearest_nodes", lambda: nearest_nodes(z, "user")),
+        ("top_links", lambda: top_links(model, "buys")),
+    ):
+        with measured(cost := {}):
+            task()
+        row[name] = cost["cpu_seconds" if run.threads == 1 else "seconds"]
+    return row
+
+
 _RANKERS = ("LinkRanker, untrained", "LinkRanker")
 EXPERIMENTS = {
     "compare": Experiment(
         compare,
         ("gowalla", "yelp", "amazon", "acm", "amazon-time"),
         ("ALS", *MODELS),
-        once=("three steps",),
+        once=("three steps", "RFRL", "HeteroSpectral"),
     ),
     "knowledge": Experiment(knowledge, ("wn18rr",), _RANKERS, once=_RANKERS),
     "latency": Experiment(latency, ("gowalla", "epinions"), _RANKERS[1:], once=_RANKERS),
-    "fresh": Experiment(fresh, ("yelp", "amazon"), _RANKERS[1:], ("1", str(_DAYS)), _RANKERS),
+    "fresh": Experiment(fresh, ("amazon",), _RANKERS[1:], ("1", str(_DAYS)), _RANKERS),
+    "search": Experiment(search, ("50000",), ("HeteroSpectral",), once=("HeteroSpectral",)),
 }
 
 if __name__ == "__main__":

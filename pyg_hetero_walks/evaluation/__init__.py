@@ -1,6 +1,7 @@
 """Scores, search, explanations and plots for any `{node type: Tensor}` of embeddings."""
 
 from .explanation import Contrast, explain
+from .labels import predict_labels
 from .link_split import LinkSplit, split_links
 from .links import link_prediction
 from .nodes import node_classification, node_clustering
@@ -22,6 +23,7 @@ __all__ = [
     "node_clustering",
     "plot_embeddings",
     "plot_patterns",
+    "predict_labels",
     "split_links",
     "top_links",
 ]

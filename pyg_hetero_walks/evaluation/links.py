@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score, roc_curve
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from ..checks import Embeddings, check_choice, check_int, checked_vectors
 from ..graph import EdgeType
 from ..graph.edge_set import edge_ends
+from ..kernels.threads import serial_libraries
 from .link_split import LinkSplit
 from .score import Score, summarize
 from .search import scoring
@@ -145,7 +145,7 @@ def _vector_scorer(
     x = torch.cat(
         [features(source, target), features(source, negative)[torch.tensor(negative >= 0)]]
     )
-    with threadpool_limits(1):
+    with serial_libraries():
         classifier = LogisticRegression(max_iter=1000).fit(
             x.numpy(), np.arange(len(x)) < len(source)
         )

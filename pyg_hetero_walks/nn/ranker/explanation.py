@@ -101,7 +101,7 @@ def _named(schema: Schema, nodes: list[int], path: Sequence[int], weight: float)
     types = schema.type_of(np.array(nodes)).tolist()
     return LinkPath(
         tuple(
-            (schema.node_types[t], node - int(schema.offsets[t]))
+            (schema.node_types[t], int(node - schema.offsets[t]))
             for t, node in zip(types, nodes, strict=True)
         ),
         tuple(schema.edge_types[schema.forward[relation]] for relation in path),

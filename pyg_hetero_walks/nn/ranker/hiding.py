@@ -15,7 +15,7 @@ _WINDOWS = 4
 _OWN_SHARE = 0.15
 _ENOUGH_SOURCES = 6000
 # A round fits vectors of its own, so rounds times the graph's size is held below this.
-_BUDGET = 1_500_000
+_BUDGET = 2_000_000
 _EDGES_PER_NODE = 16
 
 
