@@ -2,6 +2,7 @@
 
 import torch
 import torch.nn.functional as F
+from torch_geometric.data import HeteroData
 from torch_geometric.loader import NodeLoader
 from torch_geometric.nn import GraphSAGE, to_hetero
 from torch_geometric.transforms import RandomNodeSplit, ToUndirected
@@ -32,7 +33,7 @@ def _validation_and_test(logits: torch.Tensor, store: object) -> list[float]:
 def encoding(run: Run) -> Row:
     """A two-layer GraphSAGE on a 60/20/20 split, scored at its best validation epoch."""
     data, labelled, _ = load_task(run.dataset)
-    data, row, history = RandomNodeSplit(num_val=0.2, num_test=0.2)(ToUndirected()(data)), {}, []
+    data, row = RandomNodeSplit(num_val=0.2, num_test=0.2)(ToUndirected()(data)), {}
     graph = TypedGraph(data)
     with measured(row):
         if run.method == "AddAnonymousWalkPE":
@@ -40,20 +41,36 @@ def encoding(run: Run) -> Row:
         else:
             degree = torch.from_numpy(graph.rowptr).diff() * (run.method == "one-hot degree")
             x = split_by_type(F.one_hot(degree).float(), graph.schema)
-        gnn = to_hetero(
-            GraphSAGE(x[labelled].size(1), 64, 2, int(data[labelled].y.max()) + 1), data.metadata()
-        )
-        optimizer, store = (
-            torch.optim.Adam(gnn.parameters(), 0.01, weight_decay=5e-4),
-            data[labelled],
-        )
-        for _ in range(1 if is_quick() else 200):
-            optimizer.zero_grad()
-            logits = gnn(x, data.edge_index_dict)[labelled]
-            F.cross_entropy(logits[store.train_mask], store.y[store.train_mask]).backward()
-            optimizer.step()
-            history.append(_validation_and_test(logits, store))
+        history = _train_sage(data, x, labelled, 200)
     return row | _best_epoch(history)
+
+
+def beside_features(run: Run) -> Row:
+    """The same network on `x` and the dataset's own split. Types without `x` get a constant."""
+    data, labelled, _ = load_task(run.dataset)
+    data = ToUndirected()(data)
+    if run.setting == "x of length 8":
+        data[labelled].x = 8 * F.normalize(data[labelled].x)
+    if run.method == "AddAnonymousWalkPE":
+        data = AddAnonymousWalkPE(attr_name=None, seed=run.seed)(data)
+    x = {name: store.get("x", torch.ones(store.num_nodes, 1)) for name, store in data.node_items()}
+    return _best_epoch(_train_sage(data, x, labelled, 40))
+
+
+def _train_sage(
+    data: HeteroData, x: dict[str, torch.Tensor], labelled: str, epochs: int
+) -> list[list[float]]:
+    store, history = data[labelled], []
+    gnn = to_hetero(GraphSAGE((-1, -1), 64, 2, int(store.y.max()) + 1), data.metadata())
+    gnn(x, data.edge_index_dict)
+    optimizer = torch.optim.Adam(gnn.parameters(), 0.01, weight_decay=5e-4)
+    for _ in range(1 if is_quick() else epochs):
+        optimizer.zero_grad()
+        logits = gnn(x, data.edge_index_dict)[labelled]
+        F.cross_entropy(logits[store.train_mask], store.y[store.train_mask]).backward()
+        optimizer.step()
+        history.append(_validation_and_test(logits, store))
+    return history
 
 
 def mini_batches(run: Run) -> Row:
@@ -146,6 +163,12 @@ def fold_in(run: Run) -> Row:
 EXPERIMENTS = {
     "encoding": Experiment(
         encoding, ["airports"], ("constant", "one-hot degree", "AddAnonymousWalkPE")
+    ),
+    "beside_features": Experiment(
+        beside_features,
+        ["acm"],
+        ("x alone", "AddAnonymousWalkPE"),
+        ("x as stored", "x of length 8"),
     ),
     "mini_batches": Experiment(mini_batches, ["imdb"], ("whole graph", "NodeLoader")),
     "small_graph": Experiment(small_graph, ["30 nodes"], ["AddAnonymousWalkPE"]),

@@ -1,6 +1,6 @@
-"""The table of second-order walks in docs/results-walks.md."""
+"""The tables of second-order walks, and of the encoding beside features."""
 
-from .tables import figure, markdown, select
+from .tables import figure, markdown, pivot, score, select
 from .walks import P_AND_Q, SECOND_ORDER
 
 
@@ -15,4 +15,9 @@ def _second_order() -> str:
     return markdown(["Graph", "Threads", "p, q", *SECOND_ORDER, "Ours / fastest peer"], lines)
 
 
-TABLES = {"second-order walks": _second_order}
+TABLES = {
+    "second-order walks": _second_order,
+    "encoding beside features": lambda: pivot(
+        select("pipelines", "beside_features"), "method", ["setting"], score("accuracy"), False
+    ),
+}

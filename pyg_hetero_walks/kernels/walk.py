@@ -16,8 +16,6 @@ NO_TIME = 2**31 - 1
 # After this many more rejections than a row has edges, weighing them all is cheaper.
 SPARE_TRIES = 8
 TAIL_LENGTH = 4
-# Until at most so many walks are expected on a path, spreading them evenly is worth their steps.
-THIN_PATH = 8
 ID_BITS = 21
 DROPPED_BITS = 31 - (63 - 2 * ID_BITS)
 
@@ -65,12 +63,19 @@ class Timeline(NamedTuple):
 
 
 class Tails(NamedTuple):
-    """Independent walks from every node, without it: flat [nodes, per_node, TAIL_LENGTH]."""
+    """Independent walks from every node, without that node.
+
+    Attributes:
+        node, label: Flat [nodes, per_node, TAIL_LENGTH].
+        enough_paths: A path is thin once the degrees along it multiply to this.
+        used: [nodes] One thread's zeroed scratch.
+    """
 
     node: Array
     label: Array
     per_node: int
-    used: Array  # [nodes] One thread's zeroed scratch.
+    enough_paths: float
+    used: Array
 
 
 @kernel
@@ -182,7 +187,6 @@ def walk(
                         tails,
                         claimed,
                         num_claimed,
-                        walks_per_start,
                         state,
                         lists,
                         out,
@@ -289,7 +293,6 @@ def end_with_tails(
     tails: Tails,
     claimed: Array,
     num_claimed: int,
-    walks_per_start: int,
     state: tuple[Array, ...],
     lists: Array,
     out: tuple[int, int, int, int],
@@ -302,9 +305,8 @@ def end_with_tails(
     """
     node, place, num_paths, walk_key, fraction = state
     position, walk_stride, step_stride, num_steps = out
-    tail_node, tail_label, per_node, used = tails
+    tail_node, tail_label, per_node, enough_paths, used = tails
     source, left = lists[0], lists[1]
-    enough_paths = np.float32(walks_per_start / THIN_PATH)
     for w in range(len(node)):
         source[w] = node[w] if num_paths[w] >= enough_paths else -1
     num_left = 0

@@ -22,7 +22,7 @@ class Replay:
     Args:
         streams: Each node's stream. By default it follows from its type's name and its id.
         share_tails: Draw a few tails from each node once, and let walks end with those. A start
-            uses each at most once, so its counts are as precise as without them.
+            uses each at most once, so its counts keep their expected values and gain little noise.
     """
 
     def __init__(
@@ -64,7 +64,11 @@ class Replay:
                     label[own].reshape(-1, TAIL_LENGTH)[:] = labels[1:].T
 
         run_split(draw, len(node), _NODES_PER_CALL)
-        return Tails(node.ravel(), label.ravel(), per_node, np.zeros(len(node), np.uint8))
+        # While a path carries more walks than a node has edges, spreading them evenly gains more.
+        walks_per_path = min(sampler.graph.num_edges / len(node) / 2, per_node)
+        enough_paths = sampler.walker.walks_per_node / walks_per_path
+        used = np.zeros(len(node), np.uint8)
+        return Tails(node.ravel(), label.ravel(), per_node, enough_paths, used)
 
     def of(self, nodes: np.ndarray) -> dict[str, Any]:
         return {"key": self.key, "streams": self.streams[nodes], "tails": self.tails}

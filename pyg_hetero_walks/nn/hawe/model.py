@@ -54,7 +54,7 @@ class HAWE(TrainedModel):
         min_walk_length: For "counts", walks also count at every length from this one up to 8,
             so `walk_length` needs little tuning. None gives the paper's plain patterns.
         share_tails: For "counts" on a large graph, walks from different nodes may end with the
-            same steps. That is much faster, and each node's counts are as precise.
+            same steps. That is faster, and keeps each node's expected counts.
         window: For "sgd", how many walks on either side of one are its context.
         weight_attr, directed, rev_edge_types: How the graph is read; see `GraphOptions`.
         seed: Fixes the result at a given thread count. None draws from torch's generator.
