@@ -37,7 +37,7 @@ test-sparse: .venv-sparse/.ready
 .venv/.dev: .venv/.plot
 	$(BIN)/pip install $(PINNED) --editable ".[plot,bench,dev]"
 	$(BIN)/pip install --quiet --no-deps graphrole==1.1.1 \
-		karateclub==1.3.3 pygsp==0.6.1 python-louvain==0.16 six==1.17.0
+		karateclub==1.3.3 pygsp==0.5.1 python-louvain==0.16 six==1.17.0
 	$(BIN)/pip install --quiet --no-deps --ignore-requires-python \
 		nodevectors==0.2.0 csrgraph==0.1.28 pycleora==3.2.1
 	touch $@

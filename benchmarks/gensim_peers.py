@@ -20,18 +20,29 @@ def _sentences(ids: Tensor) -> list[list[str]]:
 
 
 def skip_gram(
-    data: HeteroData, dim: int, seed: int, row: Row, metapath: list[EdgeType] | None = None
+    data: HeteroData,
+    dim: int,
+    seed: int,
+    row: Row,
+    metapath: list[EdgeType] | None = None,
+    window: int = 5,
+    walks: int = 10,
 ) -> dict[str, Tensor]:
-    """DeepWalk, or metapath2vec if given a metapath: one epoch over 10 walks of 40 steps a node."""
+    """DeepWalk, or metapath2vec if given a metapath: one epoch over `walks` of 40 steps a node.
+
+    A metapath starts at one type only, whose nodes then take the other types' walks too.
+    """
     graph = TypedGraph(data)
-    walks = WalkSampler(graph, 40, 10, metapath=metapath, seed=seed).sample().node
-    sentences = _sentences(walks[torch.randperm(len(walks))])
+    num_starts = len(graph.schema.global_ids(metapath[0][0] if metapath else None, None))
+    per_start = round(walks * graph.schema.total_nodes / num_starts)
+    nodes = WalkSampler(graph, 40, per_start, metapath=metapath, seed=seed).sample().node
+    sentences = _sentences(nodes[torch.randperm(len(nodes))])
     with measured(row):
         model = Word2Vec(
             sentences,
             vector_size=dim,
             sg=1,
-            window=5,
+            window=window,
             negative=5,
             epochs=1,
             min_count=0,
