@@ -9,32 +9,41 @@ import torch
 
 from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.graph import EdgeType, TypedGraph
-from pyg_hetero_walks.nn import CHAWE, HAN, HAWE, HGT, RFRL
+from pyg_hetero_walks.nn import CHAWE, HAN, HAWE, HGT, RFRL, HeteroSpectral
 from pyg_hetero_walks.nn.base import split_by_type
 from pyg_hetero_walks.nn.ops import sparse_matmul
 from pyg_hetero_walks.nn.spectral.walk_operator import step_matrix
 from pyg_hetero_walks.sampler.transitions import free_steps
 
-from . import gensim_peers, pyg_peers
+from . import gensim_peers, pyg_peers, spectral_peers
 from .harness import is_quick, measured
 from .task import Fitted, Task
+
+
+def fitted(model: Any, epochs: int | None = None) -> Any:
+    """`epochs` is for the models that have any."""
+    return model.fit(progress=False, **{"epochs": epochs} if hasattr(model, "loss") else {})
 
 
 def warm_up(model_class: Any, **options: Any) -> None:
     """Compiles or loads the kernels, which no timing includes."""
     data = planted_graph(40, 20, 8, seed=0)
     data["user"].x = torch.rand(40, 3)
-    model_class(data, 8, **options).fit(1, progress=False).embeddings()
+    fitted(model_class(data, 16, **options), 1).embeddings()
 
 
-def ours(model_class: Any, task: Task, **options: Any) -> Fitted:
+def ours(model_class: Any, task: Task, trained: bool = True, **options: Any) -> Fitted:
     """Timed from the `HeteroData` to every type's vectors."""
     options |= task.options
     warm_up(model_class, **options)
     with measured(task.row):
         model = model_class(task.data, task.dim, seed=task.seed, **options)
-        embeddings = model.fit(1 if is_quick() else None, progress=False).embeddings()
+        embeddings = (fitted(model, 1 if is_quick() else None) if trained else model).embeddings()
     return Fitted(embeddings, getattr(model, "score", None))
+
+
+def fast_peer(embed: Any, task: Task) -> Fitted:
+    return Fitted(embed(task.data, task.dim, task.seed, task.row))
 
 
 def round_trips(task: Task, every_relation: bool = False) -> list[EdgeType]:
@@ -122,7 +131,11 @@ def popularity(task: Task) -> Fitted:
 
 
 METHODS: dict[str, Callable[[Task], Fitted]] = {
+    "HeteroSpectral": partial(ours, HeteroSpectral),
     "RFRL": partial(ours, RFRL),
+    "RFRL, untrained": partial(ours, RFRL, trained=False),
+    "ProNE": partial(fast_peer, spectral_peers.prone),
+    "Cleora": partial(fast_peer, spectral_peers.cleora),
     "HAWE": partial(ours, HAWE),
     "CHAWE": partial(ours, CHAWE),
     "HAWE sgd": partial(ours, HAWE, solver="sgd"),

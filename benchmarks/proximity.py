@@ -10,12 +10,13 @@ from torch_geometric.data import HeteroData
 from pyg_hetero_walks.evaluation import (
     LinkSplit,
     link_prediction,
+    link_ranking,
     node_classification,
     node_clustering,
     split_links,
 )
 from pyg_hetero_walks.graph.edit import Links
-from pyg_hetero_walks.nn import HAN, HGT, RFRL
+from pyg_hetero_walks.nn import HAN, HGT, RFRL, HeteroSpectral
 from pyg_hetero_walks.transforms import PerturbEdges
 
 from .graphs import load_task
@@ -26,6 +27,7 @@ GRAPHS = ("yelp", "amazon", "acm", "aminer", "imdb")
 SMALL_GRAPHS = ("yelp", "acm", "imdb")
 SHARES = range(10, 100, 10)
 DIM = 64
+MODELS = {model.__name__: model for model in (HeteroSpectral, RFRL, HAN, HGT)}
 
 PAPER = {
     "link_weight": 1.0,
@@ -52,16 +54,17 @@ VARIANTS: dict[str, dict[str, Any]] = {
 NOISE = {"20% removed": {"remove": 0.2}, "20% false": {"add": 0.2}}
 NOISE_VARIANTS = {
     "RFRL, no generators": {"adversarial_weight": 0.0},
+    "RFRL, generators at 1": {"adversarial_weight": 1.0},
     "RFRL, resampled": {"resample": True},
 }
 
 
-def _scores(fitted: Fitted, task: Task, split: LinkSplit, in_full: bool = False) -> Row:
+def scores_of(fitted: Fitted, task: Task, split: LinkSplit, in_full: bool = False) -> Row:
     row, seed = task.row, task.seed
     repeats = 1 if is_quick() else 5
     if fitted.embeddings is not None:
         labelled = (fitted.embeddings, task.labelled, task.data[task.labelled].y)
-        for share in SHARES if in_full else [20]:
+        for share in SHARES if in_full and seed == 0 else [20]:
             scores = node_classification(
                 *labelled, train_share=share / 100, repeats=repeats, seed=seed
             )
@@ -69,63 +72,61 @@ def _scores(fitted: Fitted, task: Task, split: LinkSplit, in_full: bool = False)
             row[f"macro_f1@{share}"] = scores["macro_f1"].mean
         if fitted.embeddings[task.labelled].any():
             row["nmi"] = node_clustering(*labelled, repeats=repeats, seed=seed)["nmi"].mean
-        for method in ("cosine", "concat") if in_full else ():
-            scores = link_prediction(fitted.embeddings, split, method=method, repeats=1, seed=seed)
+        for method in ("cosine", "concat") if in_full and seed == 0 else ["cosine"]:
+            options = {
+                "method": method,
+                "num_negatives": 1,
+                "repeats": repeats if method == "cosine" else 1,
+            }
+            scores = link_prediction(fitted.embeddings, split, seed=seed, **options)
             row[f"auc_{method}"] = scores["auc"].mean
-    links = link_prediction(fitted.scorer or fitted.embeddings, split, repeats=repeats, seed=seed)
-    return row | {name: score.mean for name, score in links.items()}
+    # A bare function would have to score every pair one by one.
+    if fitted.scorer is None or hasattr(fitted.scorer, "__self__"):
+        ranking = link_ranking(fitted.scorer or fitted.embeddings, split)
+        row |= {name: ranking[name].mean for name in ("recall", "popularity_recall")}
+    options = {"num_negatives": 20 if in_full else 1, "repeats": repeats, "seed": seed}
+    links = link_prediction(fitted.scorer or fitted.embeddings, split, **options)
+    return row | {name: s.mean for name, s in links.items() if in_full or name != "mrr"}
 
 
-def _task(run: Run, test_share: float = 0.1, **options: Any) -> tuple[Task, LinkSplit]:
+def task_of(run: Run, test_share: float = 0.1, **options: Any) -> tuple[Task, LinkSplit]:
     data, labelled, hidden = load_task(run.dataset)
     split = split_links(data, hidden, test_share, seed=run.seed)
     return Task(split.train, labelled, hidden, DIM, run.seed, {}, options), split
 
 
 def compare(run: Run) -> Row:
-    task, split = _task(run)
-    return _scores(METHODS[run.method](task), task, split, in_full=True)
+    task, split = task_of(run)
+    return scores_of(METHODS[run.method](task), task, split, in_full=True)
 
 
 def link_share(run: Run) -> Row:
     """The setting is the percentage of the hidden relation's links that training sees."""
-    task, split = _task(run, 1 - int(run.setting) / 100)
-    return _scores(METHODS[run.method](task), task, split)
+    task, split = task_of(run, 1 - int(run.setting) / 100)
+    return scores_of(METHODS[run.method](task), task, split)
 
 
 def ablation(run: Run) -> Row:
-    task, split = _task(run, **VARIANTS[run.setting])
-    if run.setting != "untrained":
-        return _scores(METHODS[run.method](task), task, split)
-    warm_up(RFRL)
-    with measured(task.row):
-        model = RFRL(task.data, DIM, seed=run.seed)
-        fitted = Fitted(model.embeddings(), model.score)
-    return _scores(fitted, task, split)
+    task, split = task_of(run, **VARIANTS[run.setting])
+    method = "RFRL, untrained" if run.setting == "untrained" else run.method
+    return scores_of(METHODS[method](task), task, split)
 
 
 def noise(run: Run) -> Row:
-    task, split = _task(run, **NOISE_VARIANTS.get(run.method, {}))
+    task, split = task_of(run, **NOISE_VARIANTS.get(run.method, {}))
     noisy = PerturbEdges(**NOISE[run.setting], seed=run.seed)(task.data)
     # A false link may hit a hidden one by chance.
     relation = Links(noisy).relation(task.hidden)
     relation.edit(noisy, np.sort(relation.keys_of(*split.pairs)))
     task = task._replace(data=noisy)
-    return _scores(
+    return scores_of(
         METHODS["RFRL" if run.method in NOISE_VARIANTS else run.method](task), task, split
     )
 
 
 def window(run: Run) -> Row:
-    task, split = _task(run, window=int(run.setting))
-    return _scores(METHODS[run.method](task), task, split)
-
-
-def threads(run: Run) -> Row:
-    """The setting is the size of the vectors."""
-    task, split = _task(run)
-    task = task._replace(dim=int(run.setting))
-    return _scores(METHODS[run.method](task), task, split)
+    task, split = task_of(run, window=int(run.setting))
+    return scores_of(METHODS[run.method](task), task, split)
 
 
 def features(run: Run) -> Row:
@@ -134,13 +135,13 @@ def features(run: Run) -> Row:
     store, row = data[labelled], {}
     name, _, sees = run.method.partition(" + ")
     if sees == "features + labels":
-        return _supervised({"HAN": HAN, "HGT": HGT}[name], data, labelled, run.seed)
+        return _supervised(MODELS[name], data, labelled, run.seed)
     if name == "features alone":
         with measured(row):
             embeddings = {labelled: store.x}
     else:
         task = Task(data, labelled, hidden, DIM, run.seed, row, {"use_features": bool(sees)})
-        embeddings = ours({"RFRL": RFRL, "HAN": HAN, "HGT": HGT}[name], task).embeddings
+        embeddings = ours(MODELS[name], task).embeddings
     scored = (embeddings, labelled, store.y)
     return row | {
         "micro_f1@20": node_classification(*scored, repeats=5, seed=run.seed)["micro_f1"].mean,
@@ -181,7 +182,7 @@ def _names(values: Sequence[int]) -> list[str]:
 
 GENSIM = ("DeepWalk", "metapath2vec", "metapath2vec, all relations")
 SLOW = ("PyG MetaPath2Vec", "HAN", "HGT", "R-GCN", "TransE")
-RACERS = ("RFRL", "DeepWalk", "PyG MetaPath2Vec")
+FAST = ("HeteroSpectral", "RFRL", "RFRL, untrained", "ProNE", "Cleora")
 TRIVIAL = ("typed degrees", "majority class", "popularity")
 SUPERVISED = ("HAN + features + labels", "HGT + features + labels")
 GNNS_WITH_FEATURES = ("HAN + features", "HGT + features")
@@ -190,32 +191,39 @@ EXPERIMENTS = {
     "compare": Experiment(
         compare,
         GRAPHS,
-        ("RFRL", "HAWE", "CHAWE", *GENSIM, *SLOW, *TRIVIAL),
-        once=(*GENSIM[1:], *SLOW),
+        (*FAST, "HAWE", "CHAWE", *GENSIM, *SLOW, *TRIVIAL),
+        once=("HAWE", "CHAWE", *GENSIM, *SLOW, *TRIVIAL[:2]),
     ),
     "features": Experiment(
         features,
         ("acm", "imdb"),
-        ("RFRL", "RFRL + features", "features alone", *GNNS_WITH_FEATURES, *SUPERVISED),
+        (
+            "HeteroSpectral",
+            "HeteroSpectral + features",
+            "RFRL",
+            "RFRL + features",
+            "features alone",
+            *GNNS_WITH_FEATURES,
+            *SUPERVISED,
+        ),
         once=GNNS_WITH_FEATURES,
     ),
     "ablation": Experiment(ablation, GRAPHS, ["RFRL"], list(VARIANTS)),
     "noise": Experiment(
         noise,
         SMALL_GRAPHS,
-        ("RFRL", *NOISE_VARIANTS, *GENSIM[:2], *SLOW[1:], "popularity"),
+        (*FAST, *NOISE_VARIANTS, *GENSIM[:2], *SLOW[1:], "popularity"),
         list(NOISE),
         once=(*GENSIM, *SLOW),
     ),
     "link_share": Experiment(
         link_share,
         SMALL_GRAPHS,
-        ("RFRL", "DeepWalk", "popularity"),
+        (*FAST[:2], "ProNE", "popularity"),
         _names(SHARES),
-        once=["DeepWalk"],
+        once=(*FAST, "popularity"),
     ),
-    "window": Experiment(window, SMALL_GRAPHS, ["RFRL"], _names(range(1, 8))),
-    "threads": Experiment(threads, GRAPHS, RACERS, ("64", "128"), RACERS[1:], (1, 2)),
+    "window": Experiment(window, SMALL_GRAPHS, ["RFRL"], _names(range(1, 8)), once=["RFRL"]),
     "single_relation": Experiment(
         single_relation, ["yelp"], ["smallest type"], once=["smallest type"]
     ),

@@ -16,15 +16,19 @@ from torch_geometric.transforms import ToUndirected
 
 from pyg_hetero_walks import from_tables, transforms
 from pyg_hetero_walks.evaluation import link_prediction, nearest_nodes, split_links, top_links
+from pyg_hetero_walks.evaluation.labels import predict_labels
 from pyg_hetero_walks.graph import TypedGraph
-from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL
+from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL, HeteroSpectral
 from pyg_hetero_walks.sampler import TypeAwareBiasedSampler, WalkNeighborSampler
 
 from .graphs import load_graph
 from .harness import Experiment, Row, Run, main, measured
-from .methods import warm_up
+from .methods import fitted, warm_up
 
-MODELS = {"RFRL": RFRL, "HAWE": HAWE, "CHAWE": CHAWE}
+MODELS = {"HeteroSpectral": HeteroSpectral, "RFRL": RFRL, "HAWE": HAWE, "CHAWE": CHAWE}
+_FEWER_WALKS = {"RFRL": {"walk_length": 10}} | {
+    m: {"walks_per_node": 128} for m in ("HAWE", "CHAWE")
+}
 
 
 def fit(run: Run) -> Row:
@@ -32,17 +36,12 @@ def fit(run: Run) -> Row:
     options = {
         name: int(value) for name, value in (item.split("=") for item in run.setting.split())
     }
-    epochs, data, row = None, load_graph(run.dataset), {}
+    data, row = load_graph(run.dataset), {}
     if options.pop("fewer_walks", 0):
-        epochs = 1
-        options |= {"walk_length": 10} if run.method == "RFRL" else {"walks_per_node": 128}
+        options |= _FEWER_WALKS.get(run.method, {})
     warm_up(MODELS[run.method])
     with measured(row):
-        vectors = (
-            MODELS[run.method](data, seed=run.seed, **options)
-            .fit(epochs, progress=False)
-            .embeddings()
-        )
+        vectors = fitted(MODELS[run.method](data, seed=run.seed, **options)).embeddings()
     edges_mb, vectors_mb = (
         sum(t.nbytes for t in d.values()) / 2**20 for d in (data.edge_index_dict, vectors)
     )
@@ -54,12 +53,11 @@ def fit(run: Run) -> Row:
 
 def _own_loop(data: HeteroData) -> None:
     model = RFRL(data, seed=0)
-    optimizer, loader = model.optimizer(), model.loader(batch_size=256, shuffle=True)
-    for _ in range(2):
-        for batch in loader:
-            optimizer.zero_grad()
-            model.loss(batch).backward()
-            optimizer.step()
+    optimizer = model.optimizer()
+    for batch in model.loader(batch_size=256, shuffle=True):
+        optimizer.zero_grad()
+        model.loss(batch).backward()
+        optimizer.step()
     model.embeddings()
 
 
@@ -106,12 +104,17 @@ def _entry_point(name: str, data: HeteroData, folder: Path) -> Callable[[], obje
         if name == "from_tables":
             return lambda: from_tables(files)
         return lambda: subprocess.run(command, env=environment, check=True, capture_output=True)
-    if name in ("RFRL.embed", "link_prediction", "nearest_nodes", "top_links"):
+    if name in ON_A_MODEL:
         split = split_links(data, largest)
-        model = RFRL(split.train, init="random", seed=0)
-        vectors = model.embeddings()
+        model = fitted(HeteroSpectral(split.train, seed=0))
+        vectors, y = model.embeddings(), torch.arange(data[largest[0]].num_nodes) % 5
         return {
-            "RFRL.embed": lambda: model.embed(data),
+            "HeteroSpectral.embed": lambda: model.embed(data),
+            "HeteroSpectral.refit": lambda: model.refit(data, progress=False),
+            "save and load": lambda: (
+                model.save(folder / "m") or model.load(folder / "m", split.train)
+            ),
+            "predict_labels": lambda: predict_labels(vectors, largest[0], y, some),
             "link_prediction": lambda: link_prediction(model.score, split, repeats=1),
             "nearest_nodes": lambda: nearest_nodes(vectors, largest[0], some),
             "top_links": lambda: top_links(model, largest, some),
@@ -120,6 +123,7 @@ def _entry_point(name: str, data: HeteroData, folder: Path) -> Callable[[], obje
         "TypedGraph": lambda: TypedGraph(data),
         "TypeAwareBiasedSampler": lambda: TypeAwareBiasedSampler(data).sample(largest[0], some),
         "split_links": lambda: split_links(data, largest),
+        "HeteroSpectral.fit": lambda: fitted(HeteroSpectral(data, seed=0)).embeddings(),
         "RFRL.fit": lambda: RFRL(data, seed=0).fit(progress=False).embeddings(),
         "RFRL, own loop": lambda: _own_loop(data),
         "HAWE.fit": lambda: HAWE(data, seed=0).fit(progress=False).embeddings(),
@@ -142,7 +146,7 @@ import time, torch_geometric
 start = time.perf_counter()
 import pyg_hetero_walks.transforms
 from pyg_hetero_walks.datasets import pinwheel_graph
-from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL
+from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL, HeteroSpectral
 imported = time.perf_counter()
 for model in (RFRL, HAWE, CHAWE):
     model(pinwheel_graph(), 8).fit(1, progress=False).embeddings()
@@ -165,6 +169,15 @@ def start_up(run: Run) -> Row:
     }
 
 
+ON_A_MODEL = (
+    "HeteroSpectral.embed",
+    "HeteroSpectral.refit",
+    "save and load",
+    "predict_labels",
+    "link_prediction",
+    "nearest_nodes",
+    "top_links",
+)
 ENTRY_POINTS = (
     "TypedGraph",
     "TypeAwareBiasedSampler",
@@ -173,15 +186,13 @@ ENTRY_POINTS = (
     "AddAnonymousWalks",
     "AddAnonymousWalkPE",
     "PerturbEdges",
+    "HeteroSpectral.fit",
     "RFRL.fit",
     "RFRL, own loop",
-    "RFRL.embed",
     "HAWE.fit",
     "HAWE.embed",
     "split_links",
-    "link_prediction",
-    "nearest_nodes",
-    "top_links",
+    *ON_A_MODEL,
     "from_tables",
     "hetero-walks embed",
 )

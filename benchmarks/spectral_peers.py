@@ -33,7 +33,7 @@ def prone(data: HeteroData, dim: int, seed: int, row: Row) -> dict[str, Tensor]:
     graph = TypedGraph(data)
     linked = np.flatnonzero(np.diff(graph.rowptr))
     matrix = _adjacency(graph)[linked][:, linked]
-    ProNE(2).fit_transform(csr_matrix(1 - np.eye(8, dtype=np.float32)))
+    ProNE(2).fit_transform(csr_matrix(1 - np.eye(8, dtype=np.float32)))  # Warms up.
     np.random.seed(seed)
     with measured(row):
         vectors = ProNE(dim).fit_transform(matrix)

@@ -18,7 +18,9 @@ def restore_environment(monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ.copy())
 
 
-@pytest.mark.parametrize("script", ["proximity", "roles", "pipelines", "walks", "scale"])
+@pytest.mark.parametrize(
+    "script", ["proximity", "spectral", "roles", "pipelines", "walks", "scale"]
+)
 def test_quick_mode_runs_every_experiment(script, tmp_path):
     experiments = {
         k: e

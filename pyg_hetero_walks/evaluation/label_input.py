@@ -13,8 +13,8 @@ def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
 
     They are unknown where `y` is negative or NaN.
     """
-    values = torch.as_tensor(y).detach().cpu()
-    values = (values.squeeze(1) if values.dim() == 2 else values).double().nan_to_num(-1).numpy()
+    given = torch.as_tensor(y).detach().cpu()
+    values = (given.squeeze(1) if given.dim() == 2 else given).double().nan_to_num(-1).numpy()
     if values.ndim == 1 and (values == values.round()).all():
         return values.astype(np.int64), values >= 0
     if values.ndim == 2 and ((values < 0) | (values == 0) | (values == 1)).all():

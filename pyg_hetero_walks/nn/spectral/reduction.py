@@ -33,7 +33,7 @@ def fit_reductions(
         first = next((other for other in groups if _share_columns(rows[name], rows[other])), name)
         groups.setdefault(first, []).append(name)
 
-    reductions = {}
+    reductions: dict[str, dict[str, Any]] = {}
     for place, members in enumerate(groups.values()):
         scaling = _fit_scaling(vstack([rows[name] for name in members]))
         sample = vstack([_scaled(samples[name], scaling) for name in members])
