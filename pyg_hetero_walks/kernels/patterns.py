@@ -6,9 +6,9 @@ once in SIMD lanes.
 """
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64, uint32, uint64
 
-from .jit import Array, kernel, prefetch, random_bits
+from .jit import LANES, Array, kernel, prefetch, random_bits
 
 BLOCK = 512
 CACHED_SLOTS = 2**15
@@ -211,16 +211,22 @@ def regroup(rowptr: Array, token: Array, count: Array, counter: Array) -> None:
 
 @kernel
 def hash_patterns(
-    keys: Array, word: Array, shift: Array, mask: Array, codes: Array, out: Array
+    keys: Array,
+    first: int,
+    word: Array,
+    shift: Array,
+    mask: Array,
+    codes: Array,
+    coded: Array,
+    out: Array,
 ) -> None:
-    """Mixes each pattern's fields into a hash, each as its channel's entry in `codes`."""
-    coded = np.empty(BLOCK, np.int32)
+    """Hashes the keys from `first` on, with each field as its entry in `codes`."""
     for begin in range(0, len(out), BLOCK):
         own = out[begin : begin + BLOCK]
         for i in range(len(own)):
             own[i] = 0
         for channel, position in np.ndindex(word.shape):
-            key, code = keys[word[channel, position], begin:], codes[channel]
+            key, code = keys[word[channel, position], first + begin :], codes[channel]
             bits, field = shift[channel, position], mask[channel, position]
             if channel:
                 for i in range(len(own)):
@@ -234,28 +240,47 @@ def hash_patterns(
 
 
 @kernel
-def add_signed(rowptr: Array, value: Array, key: Array, out: Array) -> None:
-    """Each row of `out` is the sum of its values, with signs that follow from their keys alone."""
-    longest = 0
+def project_patterns(
+    rowptr: Array,
+    keys: Array,
+    count: Array,
+    total: int,
+    layout: tuple[Array, Array, Array],
+    codes: Array,
+    out: Array,
+) -> None:
+    """Sums each row's roots of `count / total`, with signs that follow from the patterns alone."""
+    size = LANES
     for row in range(len(out)):
-        longest = max(longest, rowptr[row + 1] - rowptr[row])
-    halves, amount = np.zeros((2, longest + 64), np.uint32), np.zeros(longest + 64, np.float32)
+        size = max(size, rowptr[row + 1] - rowptr[row] + 4 * LANES)
+    hashes, halves = np.empty(size, np.uint64), np.zeros((2, size), np.uint32)
+    roots, coded, zero = np.zeros(size, np.float32), np.empty(BLOCK, np.int32), np.float32(0)
     for row in range(len(out)):
-        size, own_key, own = rowptr[row + 1] - rowptr[row], key[rowptr[row] :], value[rowptr[row] :]
+        size, own = rowptr[row + 1] - rowptr[row], count[rowptr[row] :]
+        hash_patterns(
+            keys, rowptr[row], layout[0], layout[1], layout[2], codes, coded, hashes[:size]
+        )
         # Whole SIMD rounds leave no scalar remainder.
-        padded, total = (size + 63) // 64 * 64, np.float32(0)
+        padded, whole = -(-size // (4 * LANES)) * 4 * LANES, zero
         for i in range(size):
-            amount[i] = own[i]
-            total += own[i]
+            roots[i] = root = np.sqrt(np.float32(own[i]) / np.float32(total))
+            whole += root
         for i in range(size, padded):
-            amount[i] = 0
+            roots[i] = 0
         for first in range(0, out.shape[1], 64):
             for i in range(size):
-                bits = random_bits(own_key[i], first)
+                bits = random_bits(hashes[i], first)
                 halves[0, i], halves[1, i] = bits, bits >> uint64(32)
-            for k in range(min(64, out.shape[1] - first)):
-                half, bit, positive = halves[k >> 5], np.uint32(1 << (k & 31)), np.float32(0)
+            # Four columns share each pass over the row.
+            for k in range(first, min(first + 64, out.shape[1]), 4):
+                half, bit = halves[k >> 5 & 1], 1 << (k & 31)
+                masks = (uint32(bit), uint32(2 * bit), uint32(4 * bit), uint32(8 * bit))
+                a = b = c = d = zero
                 for i in range(padded):
-                    x = amount[i]
-                    positive += x if half[i] & bit else np.float32(0)
-                out[row, first + k] = 2 * positive - total
+                    root, signs = roots[i], half[i]
+                    a += root if signs & masks[0] else zero
+                    b += root if signs & masks[1] else zero
+                    c += root if signs & masks[2] else zero
+                    d += root if signs & masks[3] else zero
+                for j in range(min(4, out.shape[1] - k)):
+                    out[row, k + j] = 2 * (a, b, c, d)[j] - whole

@@ -29,7 +29,7 @@ MAX_WALKS_PER_NODE = 2**20
 _LONGEST_PREFIX = 8
 _POSITIONS_PER_CHUNK = 2**19
 # Up to here, comparing a node with each type's first id beats looking its type up.
-_FEW_TYPES = 32
+_FEW_TYPES = 64
 DIRECTIONS = (("", "out", ""), ("", "in", ""), ("", "both", ""))
 
 

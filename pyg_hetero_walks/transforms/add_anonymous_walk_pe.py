@@ -7,10 +7,9 @@ from torch_geometric.data.datapipes import functional_transform
 
 from ..checks import check_flag, check_int, check_seed, optional_int
 from ..graph import Reading
-from ..kernels.patterns import add_signed, hash_patterns
+from ..kernels.patterns import project_patterns
 from ..sampler import AnonymousWalkSampler, Lexicon
 from ..sampler.anonymous_walk_sampler import WalkChunk, fill_rows
-from ..sampler.counts import root_shares
 from ..sampler.keys import derive_key, key_from_torch
 from ..sampler.replay import Replay
 from .base import Graph, WalkTransform, check_attr_name, store_by_type
@@ -72,10 +71,8 @@ class AddAnonymousWalkPE(WalkTransform):
 
         def project(chunk: WalkChunk) -> np.ndarray:
             rowptr, patterns, counts = sampler.count(chunk)
-            hashes = np.empty(len(counts), np.uint64)
-            hash_patterns(patterns, *layout, codes, hashes)
             rows = np.empty((len(rowptr) - 1, self.dim), np.float32)
-            add_signed(rowptr, root_shares(counts, sampler.counts_per_node), hashes, rows)
+            project_patterns(rowptr, patterns, counts, sampler.counts_per_node, layout, codes, rows)
             return rows
 
         key, nodes = (

@@ -266,10 +266,10 @@ def test_shared_tails_do_not_depend_on_chunks(monkeypatch):
 
 
 def test_many_node_types():
-    names = [f"t{i}" for i in range(40)]
+    names = [f"t{i}" for i in range(-30, 40)]
     data = hetero(dict.fromkeys(names, 1), {(a, "to", b): [(0, 0)] for a, b in pairwise(names)})
     sampler = AnonymousWalkSampler(data, 12, 20, directed=True, use_relations=True)
     patterns = sampler.sample_patterns("t30")[0]
     assert (patterns == patterns[0]).all()
-    assert patterns[0, 1].tolist() == [*map(type_code, names[30:]), -1, -1, -1]
+    assert patterns[0, 1].tolist() == [*map(type_code, names[60:]), -1, -1, -1]
     assert patterns[0, 2, 1] == type_code(("t30", "to", "t31"))

@@ -125,7 +125,10 @@ class CountsSolver(Solver):
             variance = sparse_matmul(sample, basis).var(0, correction=0).sum()
             solution[begin:end, columns] = basis * (variance / _STRETCH).clamp(1 / _MAX_STRETCH)
 
-        list(stream_map(solve_type, np.flatnonzero(np.diff(ptr)).tolist()))
+        # A type with most of the work is better off with all threads in its products.
+        sizes = [sample.nnz for sample in samples]
+        each = map if max(sizes) > 2 / 3 * sum(sizes) else stream_map
+        list(each(solve_type, np.flatnonzero(np.diff(ptr)).tolist()))
         return solution
 
     def encoder(self, pattern_vectors: Tensor | None = None) -> Tensor:
