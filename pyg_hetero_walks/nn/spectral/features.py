@@ -23,8 +23,7 @@ _SOFTNESS = 0.25
 
 
 def _smoothed(x: Tensor, schema: Schema, steps: Steps) -> Tensor:
-    """Unbiased, since a bias towards small relations would wash features out through their hubs."""
-    return WalkOperator(steps._replace(bias_strength=0.0), schema, x).average(x, 0, _HOPS)
+    return WalkOperator(steps, schema, x).average(x, 0, _HOPS)
 
 
 def _gram(x: Tensor) -> Tensor:
@@ -84,6 +83,8 @@ class FeatureEncoder(torch.nn.Module):
     def encode(self, features: dict[str, Tensor], schema: Schema, steps: Steps) -> Tensor:
         """Another graph's rows, on the CPU."""
         rotation = self._state["rotation"]
+        if "weights" not in self._state:
+            steps = steps._replace(bias_strength=0.0)  # As format 1 averaged them.
         table = rotation.new_zeros(schema.total_nodes, rotation.size(1))
         for name, fitted in self._state["types"].items():
             num_columns = len(fitted["basis"])
