@@ -8,15 +8,16 @@ import numpy as np
 import torch
 
 from pyg_hetero_walks.datasets import planted_graph
-from pyg_hetero_walks.graph import EdgeType, TypedGraph
+from pyg_hetero_walks.graph import TypedGraph
 from pyg_hetero_walks.nn import CHAWE, HAN, HAWE, HGT, RFRL, HeteroSpectral
 from pyg_hetero_walks.nn.base import split_by_type
 from pyg_hetero_walks.nn.ops import sparse_matmul
 from pyg_hetero_walks.nn.spectral.walk_operator import step_matrix
 from pyg_hetero_walks.sampler.transitions import free_steps
 
-from . import gensim_peers, pyg_peers, spectral_peers
+from . import gensim_peers, spectral_peers
 from .harness import is_quick, measured
+from .peers import PEERS
 from .task import Fitted, Task
 
 
@@ -46,24 +47,8 @@ def fast_peer(embed: Any, task: Task) -> Fitted:
     return Fitted(embed(task.data, task.dim, task.seed, task.row))
 
 
-def round_trips(task: Task, every_relation: bool = False) -> list[EdgeType]:
-    """From the labelled type along the hidden relation and back, or along each relation in turn
-    that nearly all of its nodes have."""
-    graph = TypedGraph(task.data)
-    schema, path = graph.schema, []
-    for i in np.flatnonzero(graph.relation_size):
-        is_hidden = schema.forward[i] == schema.forward[schema.edge_type_id(task.hidden)]
-        is_common = np.mean(graph.in_degree(schema.reverse[i]) > 0) > 0.9
-        if schema.edge_types[i][0] == task.labelled and (
-            is_hidden or (every_relation and is_common)
-        ):
-            path += [schema.edge_types[i], schema.edge_types[schema.reverse[i]]]
-    return path
-
-
-def skip_gram(task: Task, every_relation: bool | None = None) -> Fitted:
-    metapath = None if every_relation is None else round_trips(task, every_relation)
-    return Fitted(gensim_peers.skip_gram(task.data, task.dim, task.seed, task.row, metapath))
+def deepwalk(task: Task) -> Fitted:
+    return Fitted(gensim_peers.skip_gram(task.data, task.dim, task.seed, task.row))
 
 
 def reference(kind: str, task: Task) -> Fitted:
@@ -71,17 +56,6 @@ def reference(kind: str, task: Task) -> Fitted:
     return Fitted(
         gensim_peers.hawe_reference(task.data, task.dim, task.seed, task.row, kind, walk_length)
     )
-
-
-def pyg_metapath2vec(task: Task) -> Fitted:
-    metapath = round_trips(task)
-    with measured(task.row):
-        return Fitted(pyg_peers.metapath2vec(task.data, task.dim, metapath))
-
-
-def pyg_link_model(fit: Any, task: Task) -> Fitted:
-    with measured(task.row):
-        return Fitted(*fit(task.data, task.dim))
 
 
 def typed_degrees(task: Task) -> Fitted:
@@ -141,12 +115,8 @@ METHODS: dict[str, Callable[[Task], Fitted]] = {
     "HAWE sgd": partial(ours, HAWE, solver="sgd"),
     "HAN": partial(ours, HAN, use_features=False),
     "HGT": partial(ours, HGT, use_features=False),
-    "DeepWalk": skip_gram,
-    "metapath2vec": partial(skip_gram, every_relation=False),
-    "metapath2vec, all relations": partial(skip_gram, every_relation=True),
-    "PyG MetaPath2Vec": pyg_metapath2vec,
-    "R-GCN": partial(pyg_link_model, pyg_peers.rgcn),
-    "TransE": partial(pyg_link_model, pyg_peers.transe),
+    "DeepWalk": deepwalk,
+    **PEERS,
     "HAWE reference": partial(reference, "haw"),
     "CHAWE reference": partial(reference, "chaw"),
     "ReFeX": partial(graphrole, factorize=False),

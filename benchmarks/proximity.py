@@ -180,8 +180,8 @@ def _names(values: Sequence[int]) -> list[str]:
     return [str(value) for value in values]
 
 
-GENSIM = ("DeepWalk", "metapath2vec", "metapath2vec, all relations")
-SLOW = ("PyG MetaPath2Vec", "HAN", "HGT", "R-GCN", "TransE")
+GENSIM = ("DeepWalk", "DeepWalk, tuned", "metapath2vec")
+SLOW = ("PyG MetaPath2Vec", "HeGAN", "HDGI", "HAN", "HGT", "R-GCN", "TransE")
 FAST = ("HeteroSpectral", "RFRL", "RFRL, untrained", "ProNE", "Cleora")
 TRIVIAL = ("typed degrees", "majority class", "popularity")
 SUPERVISED = ("HAN + features + labels", "HGT + features + labels")
@@ -212,7 +212,7 @@ EXPERIMENTS = {
     "noise": Experiment(
         noise,
         SMALL_GRAPHS,
-        (*FAST, *NOISE_VARIANTS, *GENSIM[:2], *SLOW[1:], "popularity"),
+        (*FAST, *NOISE_VARIANTS, *GENSIM[::2], *SLOW[1:], "popularity"),
         list(NOISE),
         once=(*GENSIM, *SLOW),
     ),
