@@ -114,7 +114,7 @@ def fresh(run: Run) -> Row:
     for day in range(1, 3 if is_quick() else int(run.setting) + 1):
         today = graph_on(day)
         with measured(row):
-            ranker = ranker.refit(today.train)
+            ranker = ranker.refit(today.train, progress=False)
     from_scratch: Row = {}
     with measured(from_scratch):
         new = MODELS[run.method](run, today)

@@ -11,7 +11,7 @@ from pyg_hetero_walks.evaluation import (
     products,
     top_links,
 )
-from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL
+from pyg_hetero_walks.nn import CHAWE, HAN, HAWE, HGT, RFRL, HeteroSpectral
 from tests.helpers import BUYS, FOLLOWS, HAS, hetero, shop
 
 
@@ -75,6 +75,14 @@ def test_skipping_low_products_loses_no_link(threads):
     assert top_links(model, BUYS, [], 2).node.shape == (0, 2)
     with pytest.raises(ValueError, match="'among' holds 500"):
         top_links(model, BUYS, among=[500])
+
+
+@pytest.mark.parametrize("model_class", [HeteroSpectral, HAN, HGT])
+def test_top_links_takes_any_model_that_scores_links(model_class):
+    model = model_class(planted_graph(20, 30, 4, seed=0), 8, seed=0).eval()
+    full = model.score(BUYS, torch.cartesian_prod(torch.arange(20), torch.arange(30)).t())
+    found = top_links(model, BUYS, k=4, exclude_known=False)
+    torch.testing.assert_close(found.score, full.detach().view(20, 30).topk(4).values)
 
 
 def test_a_stored_link_of_weight_0_is_known():

@@ -140,7 +140,7 @@ class LinkRanker(StoredModel):
         return HeteroSpectral(graph, self.options.embedding_dim, bias_strength=0, seed=seed)
 
     @own_torch()
-    def refit(self, data: GraphInput, progress: bool = False) -> Self:
+    def refit(self, data: GraphInput, progress: bool = True) -> Self:
         """A new ranker for this graph with nodes appended and edges added or removed.
 
         Its vectors start from these. It keeps the learned weights, unless the edge types have

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ...graph.edge_set import edge_ends, edge_keys
@@ -28,6 +29,7 @@ _LINKS, _HEAD, _REST, _OTHERS = 8, 48, 24, 8
 _SHORTLIST = 384
 # Users see the top of a ranking, so what lies beyond the shortlist counts for less.
 _FAR_WEIGHT = 0.1
+_NONE = np.float32(1e-30)
 _WIDTH = _LINKS + _HEAD + _REST + _OTHERS
 
 _BATCH_SIZE = 32
@@ -45,7 +47,7 @@ class Examples(NamedTuple):
     Attributes:
         values: In half precision, which halves the largest part of a fit's memory.
         log_count: The logarithm of how many targets a pair stands for.
-        label: The weight of a hidden link in the loss, and 0 for its rivals.
+        label: The weight in the loss of each of the first `_LINKS` pairs: 0 unless it is a link.
     """
 
     values: Tensor
@@ -102,7 +104,7 @@ def _examples(
 
     query, target = edge_ends(links)
     given = rng.integers(view.targets.start, view.targets.stop, (size, _LINKS + _OTHERS))
-    label = np.zeros((size, _WIDTH), np.float32)
+    label = np.zeros((size, _LINKS), np.float32)
     slot = np.arange(len(links)) - np.searchsorted(query, query)
     # A source with many links counts for more, but not in proportion.
     given[query, slot], label[query, slot] = target, np.bincount(query)[query] ** -0.5
@@ -119,25 +121,29 @@ def _examples(
 
     taken = np.sort(np.append(barred, edge_keys(np.indices(listed.shape)[0], listed)))
     count = np.ones((size, _WIDTH), np.float32)
-    is_near = mass[:, :_LINKS] >= mass[:, given.shape[1] :].min(1, keepdims=True)
-    count[:, :_LINKS] = (label[:, :_LINKS] > 0) * np.where(is_near, 1, _FAR_WEIGHT)
-    label[:, :_LINKS] *= count[:, :_LINKS]
-    count[:, _LINKS : _LINKS + _OTHERS] = _FAR_WEIGHT * view.num_targets / _OTHERS
+    far_count = max(_FAR_WEIGHT * view.num_targets / _OTHERS, 1)
+    # A link stands for as many as the samples around it. Counted once, it would teach the network
+    # to trust a kind of pair that no sample happens to show among the rivals.
+    head_end, list_end = np.take_along_axis(mass, by_mass[:, [_HEAD - 1, -1]], 1).T[..., None]
+    is_far = mass[:, :_LINKS] < list_end
+    count[:, :_LINKS] = np.select([is_far, mass[:, :_LINKS] < head_end], [far_count, stride], 1)
+    label[is_far] *= _FAR_WEIGHT
+    count[:, _LINKS : _LINKS + _OTHERS] = far_count
     count[:, _LINKS : _LINKS + _OTHERS] *= ~contains(taken, given[:, _LINKS:])
     count[:, -_REST:] = stride
     is_missing = np.take_along_axis(targets, columns, 1) < 0
     count[is_missing], columns[is_missing] = 0, 0
     chosen = pairs.select((columns + queries[:, None] * targets.shape[1]).ravel())
     values = evidence.features(chosen).values.view(size, _WIDTH, -1).half()
-    return Examples(values, torch.from_numpy(count).log(), torch.from_numpy(label))
+    return Examples(values, torch.from_numpy(count + _NONE).log(), torch.from_numpy(label))
 
 
 def _loss(network: RankNetwork, whitening: Whitening, examples: Examples, rows: Tensor) -> Tensor:
-    """A softmax over all targets, whose denominator is estimated from the samples."""
+    """A sampled softmax over each link and all targets that are not linked."""
     values, log_count, label = (x.index_select(0, rows).to(network.weight) for x in examples)
     logits = network(Features(values, values.new_ones(())), whitening)
-    total = (logits + log_count).logsumexp(1, keepdim=True)
-    return ((total - logits) * label).sum() / len(rows)
+    links, rivals = (logits + log_count).tensor_split([_LINKS], dim=1)
+    return (F.softplus(rivals.logsumexp(1, keepdim=True) - links) * label).sum() / len(rows)
 
 
 def fit_network(network: RankNetwork, parts: list[Examples], generator: torch.Generator) -> None:
@@ -148,7 +154,7 @@ def fit_network(network: RankNetwork, parts: list[Examples], generator: torch.Ge
     parts.clear()
     order = torch.randperm(len(examples.label), generator=generator)
     sample = order[:512]
-    typical = examples.values[sample][examples.log_count[sample].isfinite()]
+    typical = examples.values[sample][examples.log_count[sample] >= 0]
     whitening = Whitening.of(typical.to(network.weight))
     network.initialize(generator, typical.size(1))
     held_out, rows = order.tensor_split([max(round(_HELD_OUT_SHARE * len(order)), 8)])

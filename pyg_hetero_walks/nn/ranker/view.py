@@ -58,7 +58,8 @@ class View:
         is_start = np.ones(graph.num_edges + 1, np.bool_)
         is_start[1:-1] = (row[1:] != row[:-1]) | (graph.relation[1:] != graph.relation[:-1])
         start = np.flatnonzero(is_start)
-        size, weight = np.diff(start), graph.weight
+        size = np.diff(start)
+        weight: np.ndarray = graph.weight
         strength = size.astype(np.float32)
         if len(weight):
             # Relative to the run's largest, no sum overflows.

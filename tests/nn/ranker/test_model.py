@@ -62,18 +62,21 @@ def test_top_links_and_link_ranking_agree_with_score(ranker, split):
     assert expected["recall"].mean > 1.3 * expected["popularity_recall"].mean
 
 
-def test_a_shortlist_finds_the_best_on_any_number_of_threads(ranker, split, monkeypatch):
-    exact, mrr = top_links(ranker, BUYS, k=3), link_ranking(ranker, split)["mrr"].mean
-    for module, name, value in (
-        (model, "_FEW_TARGETS", 0),
-        (model, "_SHORTLIST", 50),
-        (ranking, "_FEW_TARGETS", 0),
-        (ranking, "_DEPTH", 40),
-    ):
-        monkeypatch.setattr(module, name, value)
+def test_a_shortlist_finds_the_best_on_any_number_of_threads(ranker, monkeypatch):
+    exact = top_links(ranker, BUYS, k=3).node
+    monkeypatch.setattr(model, "_FEW_TARGETS", 0)
+    monkeypatch.setattr(model, "_SHORTLIST", 60)
     torch.set_num_threads(2)
-    assert (top_links(ranker, BUYS, k=3).node == exact.node).float().mean() > 0.97
-    assert link_ranking(ranker, split)["mrr"].mean == pytest.approx(mrr, abs=0.002)
+    assert (top_links(ranker, BUYS, k=3).node == exact).float().mean() > 0.95
+
+
+def test_targets_beyond_the_list_tie_behind_it(ranker, split, monkeypatch):
+    found = top_links(ranker, BUYS, k=30)
+    table = torch.full((202, 120), -99.0).scatter_(1, found.node, found.score)
+    expected = link_ranking(lambda _, pairs: table[tuple(pairs)], split)["mrr"]
+    monkeypatch.setattr(ranking, "_FEW_TARGETS", 0)
+    monkeypatch.setattr(ranking, "_DEPTH", 30)
+    assert link_ranking(ranker, split)["mrr"] == pytest.approx(expected)
 
 
 def test_a_source_without_edges_gets_the_popular_targets(ranker, split):

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.graph import TypedGraph
 from pyg_hetero_walks.graph.edge_set import edge_ends, edge_keys
-from pyg_hetero_walks.nn.ranker import paths
+from pyg_hetero_walks.nn.ranker import paths, training
+from pyg_hetero_walks.nn.ranker.evidence import Evidence
 from pyg_hetero_walks.nn.ranker.hiding import rounds
 from pyg_hetero_walks.nn.ranker.low_rank import LowRank
 from pyg_hetero_walks.nn.ranker.paths import Mixture, PathSearch
@@ -141,6 +142,17 @@ def test_low_rank_entries_match_an_exact_svd():
         exact = (left * values)[:, :rank] @ right[:rank] / roots * links.sum()
         expected = np.sign(exact) * np.log1p(np.abs(exact))
         np.testing.assert_allclose(entry[:, column].view(40, 12), expected, atol=0.02)
+
+
+def test_a_link_beyond_the_shortlist_stands_for_as_many_as_its_rivals_there():
+    rng = np.random.default_rng(0)
+    view, hidden = round_ = next(rounds(view_of(planted_graph(100, 2000, 8, seed=0)), rng))
+    search = PathSearch(view, training.first_mixture(round_, 4, rng))
+    evidence = Evidence(search, torch.randn(view.num_nodes, 8))
+    values, log_count, label = training.collect_examples(evidence, hidden, 64, rng)[0]
+    logit, count = values[..., 0].float(), log_count.exp()
+    is_far = (label > 0) & (logit[:, :8] < logit[:, 16:].amin(1, keepdim=True) - 0.5)
+    assert is_far.any() and (count[:, :8][is_far] == count[:, 8:16].max()).all()
 
 
 def test_the_mixture_finds_the_shares_that_made_the_links():
