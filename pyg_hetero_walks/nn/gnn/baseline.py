@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
@@ -17,7 +17,7 @@ from torch_geometric.data import HeteroData
 from ...checks import check_fits_in_memory, check_flag, check_float, check_int, optional_int
 from ...graph import EdgeType, TypedGraph
 from ...graph.read import read_features
-from ...kernels.threads import own_torch
+from ...kernels.threads import own_threads, own_torch
 from ...sampler import WalkNeighborSampler
 from ...sampler.keys import derive_key
 from ..base import LinkModel, LinkScorer
@@ -30,6 +30,9 @@ from .layers import check_rows
 from .link_task import LinkTask
 from .node_task import NodeTask
 from .randomness import InitialisersFrom, dropout
+
+# From this many values in a layer, torch's operations outlast its threads' waits for a busy core.
+_VALUES_FOR_TORCH_THREADS = 2**24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -233,6 +236,7 @@ class GNNBaseline(LinkModel):
         """
         return self._loader(batch_size, shuffle, None, **kwargs)
 
+    @own_threads()
     def _loader(
         self, batch_size: int | None, shuffle: bool, key: int | None, **kwargs: Any
     ) -> DataLoader[Any]:
@@ -259,7 +263,6 @@ class GNNBaseline(LinkModel):
         rate = self.task.lr if lr is None else check_float("lr", lr)
         return torch.optim.Adam(self.parameters(), rate, weight_decay=self.task.weight_decay(self))
 
-    @own_torch()
     def fit(
         self,
         epochs: int | None = None,
@@ -279,8 +282,12 @@ class GNNBaseline(LinkModel):
         key = derive_key(self.clock.key, "fit", self.clock.epoch)
         order = torch.Generator().manual_seed(derive_key(key, "order"))
         optimizer, loader = self.optimizer(), self._loader(batch_size, True, key, generator=order)
+        is_large = self.schema.total_nodes * self.embedding_dim >= _VALUES_FOR_TORCH_THREADS
         best_accuracy, best_epoch, best_state = -1.0, 0, None
         with (
+            nullcontext() if is_large and batch_size is None else own_threads(),
+            torch.inference_mode(False),
+            torch.autocast(self.device.type, enabled=False),
             self._own_generator(key),
             self._mode(training=True),
             torch.enable_grad(),
@@ -299,8 +306,8 @@ class GNNBaseline(LinkModel):
                     best_state = copy.deepcopy(self.state_dict())
                 elif epoch - best_epoch >= patience:
                     break
-        if best_state is not None:
-            self.load_state_dict(best_state)
+            if best_state is not None:
+                self.load_state_dict(best_state)
         self.zero_grad()
         return self
 

@@ -108,7 +108,9 @@ class HANLayer(HANConv):
 
     def _update(self, x: Vectors, edges: dict[EdgeType, Tensor], drop: Dropout) -> Tensor:
         """For the first type of `x`, which all `edges` enter."""
-        targets, alone = Slots(edges, x, 1), next(iter(x.values())).relu()
+        targets, own = Slots(edges, x, 1), next(iter(x.values())).unflatten(1, (self.heads, -1))
+        # A node without neighbours gives itself all of each head's attention.
+        alone = (own.relu() * drop(own.new_ones(len(own), self.heads, 1))).flatten(1)
         metapath = targets.relation
         returns = torch.tensor([name[0] == name[2] for name in edges], device=alone.device)
         has_loop = returns[metapath]

@@ -44,7 +44,7 @@ def test_supervised_without_any_features(model_class, data):
 
 
 @both
-@pytest.mark.parametrize(("epochs", "batch_size"), [(40, None), (5, 512)])
+@pytest.mark.parametrize(("epochs", "batch_size"), [(40, None), (10, 512)])
 def test_without_labels(model_class, epochs, batch_size, data):
     split = split_links(data, BUYS)
     model = fitted(model_class(split.train, 16, seed=0), epochs, batch_size=batch_size)
