@@ -1,6 +1,7 @@
 """Small graphs, and slow obvious versions of what the package computes."""
 
 from collections import Counter, defaultdict
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -116,6 +117,15 @@ def assert_distributed_as(observed, probabilities):
         counts = np.array([observed[key] for key in probabilities])
         expected = counts.sum() * np.array(list(probabilities.values()))
         assert chisquare(counts, expected).pvalue > 1e-5
+
+
+@contextmanager
+def default_float64():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def edge_set(data, edge_type):

@@ -196,8 +196,8 @@ def _second_order(graph: TypedGraph, p: float, q: float, is_plain: bool) -> Seco
         return None
     scale = min(1.0, q) if is_plain else min(1.0, q, p)
     index = np.int32 if graph.num_edges < 2**31 else np.int64
-    rowptr, place = graph.rowptr.astype(index), np.arange(graph.num_edges, dtype=index)
-    place -= rowptr[:-1].repeat(np.diff(rowptr))
+    rowptr = graph.rowptr.astype(index)
+    place = np.arange(graph.num_edges, dtype=index) - rowptr[:-1].repeat(np.diff(rowptr))
     size = (graph.schema.total_nodes,) * 2
     by_id = csr_array((place.astype(np.int32, copy=False), graph.col.copy(), rowptr), size)
     by_id.sort_indices()

@@ -1,6 +1,5 @@
 """What every transform promises."""
 
-import contextlib
 import inspect
 import subprocess
 import sys
@@ -24,7 +23,7 @@ from pyg_hetero_walks.transforms import (
     AddTypeAwareWalks,
     PerturbEdges,
 )
-from tests.helpers import BUYS, HAS, assert_same_graph, hetero, shop, shuffled
+from tests.helpers import BUYS, HAS, assert_same_graph, default_float64, hetero, shop, shuffled
 from tests.nn.models import fitted
 
 TRANSFORMS = {
@@ -234,15 +233,6 @@ def test_rows_of_a_data_with_types_stay_in_input_order():
     encode = AddAnonymousWalkPE(walk_length=2, walks_per_node=4096)
     expected = encode(shop()).to_homogeneous().anonymous_walk_pe
     torch.testing.assert_close(encode(typed).anonymous_walk_pe[row], expected, atol=0.05, rtol=0)
-
-
-@contextlib.contextmanager
-def default_float64():
-    torch.set_default_dtype(torch.float64)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(torch.float32)
 
 
 @pytest.mark.parametrize("make", [*WALK_TRANSFORMS, TRANSFORMS["perturb_edges"]])
