@@ -195,7 +195,7 @@ def _second_order(graph: TypedGraph, p: float, q: float, is_plain: bool) -> Seco
     if p == q == 1:
         return None
     scale = min(1.0, q) if is_plain else min(1.0, q, p)
-    index = np.int32 if graph.num_edges < 2**31 else np.int64
+    index: Any = np.int32 if graph.num_edges < 2**31 else np.int64
     rowptr = graph.rowptr.astype(index)
     place = np.arange(graph.num_edges, dtype=index) - rowptr[:-1].repeat(np.diff(rowptr))
     size = (graph.schema.total_nodes,) * 2
