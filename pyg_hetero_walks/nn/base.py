@@ -17,6 +17,7 @@ from ..graph import (
     TypedGraph,
     as_typed_graph,
 )
+from ..graph.extension import link_hashes
 from ..graph.fingerprint import Fingerprint, edge_fingerprint, other_graph, require_same_content
 from ..kernels.threads import own_torch
 from ..sampler.keys import derive_key, key_from_torch
@@ -63,6 +64,8 @@ class Model(torch.nn.Module):
         else:
             self.graph = as_typed_graph(data, **reading).both_ways()
         self._edges_seen: Fingerprint | None = None
+        # Links that a model saw before a refit removed them still show in its vectors.
+        self.former_links: dict[EdgeType, Tensor] = {}
         self.schema, self.clock = self.graph.schema, Clock()
         self._build()
         if isinstance(data, Saved):
@@ -82,7 +85,7 @@ class Model(torch.nn.Module):
     def reset_parameters(self) -> None:
         """Starts over: from the same values if the model has a seed, otherwise from new ones."""
         self.require_graph("train")
-        self.clock.epoch = 0
+        self.clock.epoch, self.former_links = 0, {}
         key = key_from_torch() if self.options.seed is None else self.clock.key
         self._initialize(torch.Generator().manual_seed(key))
         self.clock.start = weights_digest(self)
@@ -100,6 +103,13 @@ class Model(torch.nn.Module):
 
     def refuse_seen_links(self, train: GraphInput, edge_type: EdgeType, pairs: Tensor) -> None:
         """Raises unless the model never saw `pairs`, which were hidden from `train`."""
+        name = self.schema.edge_types[self.schema.edge_type_id(edge_type)]
+        for former in (getattr(part, "former_links", {}).get(name) for part in self.modules()):
+            if former is not None and torch.isin(link_hashes(pairs.cpu().numpy()), former).any():
+                raise ValueError(
+                    f"This model was refitted from one that saw test links of {edge_type}. Fit a "
+                    "new one on split.train"
+                )
         if self.graph.num_edges:
             if num_seen := self.graph.has_edges(edge_type, pairs).sum():
                 raise ValueError(
@@ -174,10 +184,12 @@ class StoredModel(Model):
             "epochs": self.clock.epoch,
             "form": self._form(),
             "fingerprint": self._fingerprint(),
+            "former_links": self.former_links,
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.clock.key, self.clock.epoch = state["key"], state["epochs"]
+        self.former_links = {k: v.cpu() for k, v in state.get("former_links", {}).items()}
 
     def _load_from_state_dict(self, state_dict: Mapping[str, Any], prefix: str, *args: Any) -> None:
         if (state := state_dict.get(f"{prefix}_extra_state")) is not None:

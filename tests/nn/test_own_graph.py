@@ -11,7 +11,7 @@ from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.evaluation import split_links
 from pyg_hetero_walks.graph import TypedGraph
 from pyg_hetero_walks.graph.fingerprint import edge_fingerprint, feature_fingerprint
-from pyg_hetero_walks.nn import RFRL, WalkModel
+from pyg_hetero_walks.nn import RFRL, HeteroSpectral, LinkRanker, WalkModel
 from tests.helpers import BUYS, graphs, shop
 from tests.nn.models import assert_same_vectors, every_model, fitted
 
@@ -117,6 +117,18 @@ def test_the_leak_guard_survives_saving(tmp_path):
     split = split_links(shop(), BUYS, 0.3)
     with pytest.raises(ValueError, match="Fit it on split.train"):
         RFRL.load(SAVED / "format_1_rfrl.pt").refuse_seen_links(split.train, BUYS, split.positive)
+
+
+@pytest.mark.parametrize("make", [HeteroSpectral, RFRL, lambda data: LinkRanker(data, BUYS)])
+def test_a_refit_does_not_wash_out_a_leak(make, tmp_path):
+    data = planted_graph(60, 30, 8, seed=0)
+    split = split_links(data, BUYS)
+    fewer, hidden = split_links(split.train, BUYS).train, (split.train, BUYS, split.positive)
+    fitted(make(split.train), 1).refit(fewer, progress=False).refuse_seen_links(*hidden)
+    model = fitted(make(data), 1).refit(split.train, progress=False).refit(fewer, progress=False)
+    model.save(tmp_path / "m.pt")
+    with pytest.raises(ValueError, match="refitted from one that saw"):
+        type(model).load(tmp_path / "m.pt", fewer).refuse_seen_links(*hidden)
 
 
 @every_model

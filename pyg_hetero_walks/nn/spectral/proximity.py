@@ -11,7 +11,7 @@ from torch_geometric.data import Data, HeteroData
 
 from ...checks import check_flag, check_float, check_int
 from ...graph import EdgeType, GraphInput, TypedGraph
-from ...graph.extension import ids_in_extension, ids_of_old_nodes
+from ...graph.extension import ids_in_extension, ids_of_old_nodes, with_removed_links
 from ...graph.fingerprint import Fingerprint, other_graph
 from ...graph.read import read_features
 from ...graph.typed_graph import require_edges
@@ -124,6 +124,7 @@ class ProximityModel(WalkModel, LinkModel):
         def fill(model: Self) -> None:
             model.to(self.embedding)
             model.clock.key = derive_key(self.clock.key, "refit")
+            model.former_links = with_removed_links(self.former_links, self.graph, graph)
             if self.features is not None and model.features is not None:
                 model.features.inherit(
                     self.features, read_features(data), graph.schema, model.steps
