@@ -19,10 +19,9 @@ lint: .venv/.dev
 
 bench-env: .venv/.dev
 
-# Numba's cache stays apart from that of the other environment.
 test-oldest: .venv-oldest/.ready
 	$(OLDEST) -c "import torch_scatter, torch_sparse"
-	NUMBA_CACHE_DIR=.venv-oldest/numba $(OLDEST) -m pytest $(OLDEST_TESTS)
+	$(OLDEST) -m pytest $(OLDEST_TESTS)
 
 test-sparse: .venv-sparse/.ready
 	.venv-sparse/bin/pytest tests/test_sparse_extra.py
