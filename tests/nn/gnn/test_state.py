@@ -1,6 +1,5 @@
 """What a baseline stores, and what it leaves alone in its process."""
 
-import contextlib
 import copy
 import io
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from torch_geometric.transforms import RandomNodeSplit
 
 from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.nn import HAN, HGT
-from tests.helpers import BUYS
+from tests.helpers import BUYS, default_float64
 from tests.nn.gnn.stored import CASES, PATH, build
 from tests.nn.models import assert_same_vectors, fitted
 
@@ -80,15 +79,6 @@ def test_the_callers_mode_changes_nothing(model_class, target, mode, data):
         inside = fitted(model_class(data.clone(), 8, target=target, seed=0), 2)
         assert inside.loss(next(iter(inside.loader()))).isfinite()
     assert_same_vectors(inside, fitted(model_class(data, 8, target=target, seed=0), 2))
-
-
-@contextlib.contextmanager
-def default_float64():
-    torch.set_default_dtype(torch.float64)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(torch.float32)
 
 
 @both
