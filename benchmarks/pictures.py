@@ -46,12 +46,13 @@ def _plot(name: str, panels: dict[str, Curves], x_label: str, y_label: str, log:
 
 def draw() -> None:
     IMAGES.mkdir(exist_ok=True)
-    shown = ("RFRL", "DeepWalk", "metapath2vec, all relations", "HAN", "HGT", "R-GCN", "TransE")
+    shown = ("HeteroSpectral", "RFRL", "ProNE", "Cleora", "DeepWalk")
     by_labels = {
         name: {
             method: {share: mean(own, f"micro_f1@{share}") for share in SHARES}
             for method, own in group(
-                in_order(select("proximity", "compare", dataset=name, method=shown)), "method"
+                in_order(select("proximity", "compare", dataset=name, method=shown, seed=0)),
+                "method",
             ).items()
         }
         for name in GRAPHS
@@ -95,7 +96,8 @@ def draw() -> None:
     }
     picture, axes = new_figure(2, 5, 3.6)
     for ax, model in zip(axes, (HAWE, CHAWE), strict=True):
-        plot_embeddings(model(pinwheel, 2, seed=0).fit(progress=False).embeddings(), roles, ax=ax)
+        vectors = model(pinwheel, 2, seed=0).fit(progress=False).embeddings()
+        plot_embeddings(vectors, roles, method="pca", ax=ax)
         ax.set_title(f"{model.__name__}, 2 dimensions")
     picture.savefig(IMAGES / "pinwheel.png")
     airports = load_graph("airports")

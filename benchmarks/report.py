@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from operator import itemgetter
-from statistics import fmean
+from statistics import fmean, geometric_mean
 
 from .graphs import CHECKOUT
 from .harness import RESULTS, Row, read_results
 from .pictures import draw
-from .proximity import GRAPHS
+from .proximity import FAST, GRAPHS
 from .roles import SMALL_TASKS
+from .shortfalls import explained_shortfalls
+from .spectral_tables import race_seconds
 from .tables import (
     COSTS,
     THREE_SCORES,
@@ -40,14 +42,12 @@ def _compare(dataset: str) -> str:
         "Link AUC": score("auc"),
         "Link accuracy": score("accuracy", False),
         "MRR": score("mrr", False),
+        "Recall@20": score("recall", False),
         "AUC by cosine": score("auc_cosine", False),
         "AUC by concat": score("auc_concat", False),
     }
-    return listing(
-        group(in_order(select("proximity", "compare", dataset=dataset)), "method"),
-        "Method",
-        columns | COSTS,
-    )
+    methods = group(in_order(select("proximity", "compare", dataset=dataset)), "method")
+    return listing(methods, "Method", columns | COSTS) + explained_shortfalls(dataset, methods)
 
 
 def _mean_over_graphs(field: str) -> Callable[[Sequence[Row]], str]:
@@ -58,9 +58,14 @@ def _mean_over_graphs(field: str) -> Callable[[Sequence[Row]], str]:
 
 
 def _over_graphs(rows: list[Row], down: str) -> str:
-    columns = dict(
-        zip(("Micro-F1", "NMI", "Link AUC"), map(_mean_over_graphs, THREE_SCORES), strict=True)
-    )
+    fields = {
+        "Micro-F1": "micro_f1@20",
+        "NMI": "nmi",
+        "AUC by cosine": "auc_cosine",
+        "Link AUC": "auc",
+        "Recall@20": "recall",
+    }
+    columns = {name: _mean_over_graphs(field) for name, field in fields.items()}
     return listing(group(rows, down), down.capitalize(), columns | COSTS)
 
 
@@ -89,16 +94,29 @@ def _headline() -> str:
         return " / ".join(f"{fmean(mean(own, field) for own in datasets):.3f}" for field in fields)
 
     close, roles, walks = select("proximity", "compare"), _role_rows(), _walk_ratios().values()
-    close_race = select("proximity", "threads", setting="64")
-    role_race = select("roles", "threads")
+    role_race, by_cosine = select("roles", "threads"), (*THREE_SCORES[:2], "auc_cosine")
+    ranker, als = (
+        select("ranking", "compare", dataset="gowalla", method=name)
+        for name in ("LinkRanker", "ALS")
+    )
+    races = race_seconds("64", 1)
     return markdown(
         ["Ours, against", "Measure", "Ours", "Peer", "Faster by"],
         [
+            *(
+                [
+                    f"HeteroSpectral, {peer}",
+                    f"F1 / NMI / link AUC by cosine, mean of {len(GRAPHS)} graphs",
+                    *(means(close, method, by_cosine) for method in ("HeteroSpectral", peer)),
+                    f"{geometric_mean(races[name][i] / races[name][0] for name in GRAPHS):.1f}x",
+                ]
+                for i, peer in enumerate(("ProNE", "Cleora"), 1)
+            ),
             [
-                "RFRL, gensim's DeepWalk, at 64 dimensions",
-                f"F1 / NMI / link AUC, mean of {len(GRAPHS)} graphs",
-                *(means(close, method, THREE_SCORES) for method in ("RFRL", "DeepWalk")),
-                f"{_speedup(close_race, 'RFRL', 'DeepWalk'):.0f}x",
+                "LinkRanker, tuned ALS",
+                "Recall@20 on Gowalla; time to fit",
+                *(f"{mean(own, 'recall'):.3f}" for own in (ranker, als)),
+                f"{mean(als, 'cpu_seconds') / mean(ranker, 'cpu_seconds'):.1f}x",
             ],
             [
                 "HAWE, its authors' training",
@@ -135,16 +153,7 @@ def _race(name: str, rows: list[Row], ours: str, peer: str, field: str) -> list[
 
 
 def _races() -> str:
-    lines = [
-        _race(
-            f"RFRL at {dim} dimensions, {peer}",
-            select("proximity", "threads", setting=dim),
-            "RFRL",
-            peer,
-            THREE_SCORES[0],
-        )
-        for dim, peer in (("64", "DeepWalk"), ("128", "DeepWalk"), ("64", "PyG MetaPath2Vec"))
-    ]
+    lines = []
     for ours in ("HAWE", "CHAWE", "HAWE sgd"):
         rows = select("roles", "threads")
         lines.append(_race(f"{ours}, HAWE reference", rows, ours, "HAWE reference", "accuracy"))
@@ -226,6 +235,9 @@ TABLES: dict[str, Callable[[], str]] = {
     "headline": _headline,
     "environment": _environment,
     **{f"compare {name}": lambda name=name: _compare(name) for name in GRAPHS},
+    "means": lambda: _over_graphs(
+        in_order(select("proximity", "compare", method=(*FAST, "DeepWalk", "popularity"))), "method"
+    ),
     "features": _features,
     "single relation": lambda: listing(
         group(select("proximity", "single_relation"), "dataset", "relation"),
@@ -234,10 +246,10 @@ TABLES: dict[str, Callable[[], str]] = {
     ),
     "ablation": lambda: _over_graphs(select("proximity", "ablation"), "setting"),
     "noise removed": lambda: _over_graphs(
-        select("proximity", "noise", setting="20% removed"), "method"
+        in_order(select("proximity", "noise", setting="20% removed")), "method"
     ),
     "noise false": lambda: _over_graphs(
-        select("proximity", "noise", setting="20% false"), "method"
+        in_order(select("proximity", "noise", setting="20% false")), "method"
     ),
     "races": _races,
     "roles": lambda: pivot(_role_rows(), "method", ["dataset"], score("accuracy")),

@@ -22,7 +22,10 @@ def select(script: str, *experiments: str, **wanted: Any) -> list[Row]:
 
 
 def in_order(rows: list[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: list(METHODS).index(row["method"]))
+    return sorted(
+        rows,
+        key=lambda row: list(METHODS).index(row["method"] if row["method"] in METHODS else "RFRL"),
+    )
 
 
 def group(rows: Iterable[Row], *fields: str) -> dict[str, list[Row]]:

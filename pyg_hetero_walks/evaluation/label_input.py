@@ -18,7 +18,7 @@ def read_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if values.ndim == 1 and (values == values.round()).all():
         return values.astype(np.int64), values >= 0
     if values.ndim == 2 and ((values < 0) | (values == 0) | (values == 1)).all():
-        return (values == 1).astype(np.int8), (values >= 0).all(1)
+        return (values == 1).astype(np.int8), values.min(1, initial=0) >= 0
     raise ValueError(
         "'y' must hold one integer class per node, or a row of 0s and 1s with a column per class, "
         "and -1 for a node without a label"

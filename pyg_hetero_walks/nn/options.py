@@ -40,5 +40,7 @@ class OptionsAsSignature:
         keywords: dict[str, inspect.Parameter] = {}
         for source in (model_class.Options, GraphOptions):
             keywords |= inspect.signature(source).parameters
+        for name, default in getattr(model_class, "reading_defaults", {}).items():
+            keywords[name] = keywords[name].replace(default=default)
         first = [keywords.pop(p.name, p).replace(kind=p.kind) for p in own]
         return inspect.Signature([*first, *keywords.values()])

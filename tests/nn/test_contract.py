@@ -4,7 +4,6 @@ import copy
 import io
 import pickle
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from inspect import signature
 
 import pytest
@@ -16,7 +15,7 @@ from torch_geometric.data import Data
 from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.nn import HAWE, RFRL
 from pyg_hetero_walks.nn.ops import stored_gradient
-from tests.helpers import BUYS, assert_same_graph, graphs, hetero, shop
+from tests.helpers import BUYS, assert_same_graph, default_float64, graphs, hetero, shop
 from tests.nn.models import assert_same_vectors, every_model, every_trained_model, fitted
 
 
@@ -254,18 +253,9 @@ def test_an_optimizer_leaves_nothing_armed(make, data):
     assert not torch.equal(model.embedding, before)
 
 
-@contextmanager
-def float64_by_default():
-    torch.set_default_dtype(torch.float64)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(torch.float32)
-
-
 @every_model
 @pytest.mark.parametrize(
-    "mode", [float64_by_default, torch.inference_mode, torch.no_grad, lambda: torch.autocast("cpu")]
+    "mode", [default_float64, torch.inference_mode, torch.no_grad, lambda: torch.autocast("cpu")]
 )
 def test_torchs_modes_change_nothing(make, mode, data):
     data = data.clone()

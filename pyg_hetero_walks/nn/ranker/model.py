@@ -3,7 +3,7 @@
 import copy
 import zlib
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -69,10 +69,11 @@ class LinkRanker(StoredModel):
     """
 
     Options = RankerOptions
+    reading_defaults: ClassVar[dict[str, Any]] = {"directed": True}
 
     def __init__(self, data: GraphInput | Saved, edge_type: Any = None, **options: Any) -> None:
         if not isinstance(data, TypedGraph) and options.get("rev_edge_types") is None:
-            options.setdefault("directed", True)
+            options = self.reading_defaults | options
         super().__init__(data, edge_type=edge_type, **options)
 
     def _build(self) -> None:
