@@ -9,7 +9,7 @@ from statistics import fmean, geometric_mean
 from .graphs import CHECKOUT
 from .harness import RESULTS, Row, read_results
 from .pictures import draw
-from .proximity import FAST, GRAPHS
+from .proximity import FAST, GRAPHS, NOISE_VARIANTS
 from .roles import SMALL_TASKS
 from .shortfalls import explained_shortfalls
 from .spectral_tables import race_seconds
@@ -30,6 +30,7 @@ from .tables import (
 )
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+_ON_ALL_NOISY = (*FAST, *NOISE_VARIANTS, "popularity")
 _BLOCK = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -246,10 +247,25 @@ TABLES: dict[str, Callable[[], str]] = {
     ),
     "ablation": lambda: _over_graphs(select("proximity", "ablation"), "setting"),
     "noise removed": lambda: _over_graphs(
-        in_order(select("proximity", "noise", setting="20% removed")), "method"
+        in_order(select("proximity", "noise", setting="20% removed", method=_ON_ALL_NOISY)),
+        "method",
     ),
     "noise false": lambda: _over_graphs(
-        in_order(select("proximity", "noise", setting="20% false")), "method"
+        in_order(select("proximity", "noise", setting="20% false", method=_ON_ALL_NOISY)), "method"
+    ),
+    "hegan": lambda: _over_graphs(
+        [
+            row | {"method": f"{row['method']}, {row['setting'] or 'clean'}"}
+            for row in select(
+                "proximity",
+                "compare",
+                "noise",
+                dataset="yelp",
+                seed=0,
+                method=("DeepWalk", "HeGAN"),
+            )
+        ],
+        "method",
     ),
     "races": _races,
     "roles": lambda: pivot(_role_rows(), "method", ["dataset"], score("accuracy")),

@@ -104,7 +104,7 @@ def run_time(run: Run) -> Row:
 
 OURS = ("HAWE", "CHAWE")
 TRIVIAL = ("typed degrees", "majority class")
-SLOW = ("HAWE reference", "ReFeX", "RolX", "DeepWalk", "HGT")
+SLOW = ("HAWE reference", "ReFeX", "RolX", "DeepWalk", "HGT", "Role2Vec", "GraphWave")
 
 EXPERIMENTS = {
     "classify": Experiment(classify, ("airports:airport", *SITE_TASKS), (*OURS, *TRIVIAL)),

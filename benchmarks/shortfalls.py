@@ -9,7 +9,13 @@ _TOLERANCE = 0.005
 _NOT_FOR_PROXIMITY = ("HAWE", "CHAWE", "typed degrees", "majority class")
 
 # By graph and score: the methods, and why.
-REASONS: dict[tuple[str, str], tuple[tuple[str, ...], str]] = {}
+REASONS: dict[tuple[str, str], tuple[tuple[str, ...], str]] = {
+    ("imdb", "auc"): (
+        ("ProNE", "Cleora", "DeepWalk", "PyG MetaPath2Vec", "TransE", "HDGI", "HAN", "HGT"),
+        "Most of imdb's actors have one movie, so an actor's degree says more than the few paths "
+        "to it. These methods have no term for it, and ours do.",
+    ),
+}
 
 
 def explained_shortfalls(dataset: str, methods: dict[str, list[Row]]) -> str:

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -18,6 +20,7 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def seeded_and_on_one_thread():
     torch.manual_seed(0)
+    random.seed(0)  # PyG draws negative samples from it.
     torch.set_num_threads(1)
 
 

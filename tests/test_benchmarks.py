@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from benchmarks import harness, proximity
+from benchmarks.shortfalls import explained_shortfalls
 from pyg_hetero_walks.datasets import planted_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -55,3 +56,10 @@ def test_a_graph_of_your_own_and_resuming(tmp_path):
     assert (tmp_path / "r").read_text().startswith(first)
     ours, trivial = harness.read_results(tmp_path / "r").values()
     assert ours["micro_f1@50"] > 0.8 and ours["auc"] > trivial["auc"] and ours["seconds"] > 0
+
+
+def test_the_report_refuses_a_peer_below_a_trivial_baseline_without_a_reason():
+    methods = {"popularity": [{"auc": 0.7}], "ProNE": [{"auc": 0.6}], "RFRL": [{"auc": 0.8}]}
+    assert "ProNE. Most of imdb" in explained_shortfalls("imdb", methods)
+    with pytest.raises(ValueError, match=r"\['ProNE'\] is below that of popularity"):
+        explained_shortfalls("yelp", methods)

@@ -205,7 +205,7 @@ def test_a_directed_split_leaves_the_other_direction():
     ],
 )
 def test_random_link_split_is_taken_as_users_pass_it(options):
-    data = ToUndirected()(planted_graph(400, 200, 12, seed=0))
+    data = ToUndirected()(planted_graph(600, 200, 12, seed=0))
     train, _, test = RandomLinkSplit(edge_types=BUYS, rev_edge_types=REV_BUYS, **options)(data)
     pairs = test[BUYS].get("edge_label_index", test[BUYS].get("pos_edge_label_index"))
     links = pairs[:, : int(0.2 * data[BUYS].num_edges)]

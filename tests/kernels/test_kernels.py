@@ -3,7 +3,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -42,6 +44,9 @@ def test_edge_offsets_hold_past_32_bits(tmp_path):
     assert out.tolist() == [0, 1, 0, 1]
 
 
+@pytest.mark.skipif(
+    not hasattr(numba.config, "CACHE_LOCATOR_CLASSES"), reason="this Numba cannot swap its locators"
+)
 def test_kernels_run_where_no_cache_can_be_written():
     code = (
         "import numpy as np; from pyg_hetero_walks.kernels.csr import count_sources as f;"
