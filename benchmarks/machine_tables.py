@@ -1,6 +1,6 @@
-"""The tables on a busy machine and on a GPU."""
+"""The table of calls on a busy machine."""
 
-from .tables import amount, group, markdown, pivot, select
+from .tables import group, markdown, select
 
 
 def _busy() -> str:
@@ -15,9 +15,4 @@ def _busy() -> str:
     return markdown(["Call", "Alone", "Three jobs"], lines)
 
 
-TABLES = {
-    "busy": _busy,
-    "gpu": lambda: pivot(
-        select("gpu", "fit"), "dataset", ["method", "setting"], amount("seconds"), False
-    ),
-}
+TABLES = {"busy": _busy}

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -79,6 +79,12 @@ def own_torch() -> Iterator[None]:
         yield
 
 
+@cache
+def _libraries() -> ThreadpoolController:
+    """Finding them takes milliseconds. Callers have imported scikit-learn by now."""
+    return ThreadpoolController()
+
+
 class _SerialBlas:
     """Holds NumPy's BLAS to one thread while any block is inside, since that limit is shared."""
 
@@ -88,7 +94,7 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if self._inside == 0:
-                self._limits = threadpool_limits(1, "blas")
+                self._limits = _libraries().select(user_api="blas").limit(limits=1)
             self._inside += 1
 
     def __exit__(self, *error: object) -> None:
@@ -104,7 +110,7 @@ _serial_blas = _SerialBlas()
 @contextmanager
 def serial_libraries() -> Iterator[None]:
     """As `own_threads`, and for the spinning threads of scikit-learn and BLAS too."""
-    with own_threads(), _serial_blas, threadpool_limits(1, "openmp"):
+    with own_threads(), _serial_blas, _libraries().select(user_api="openmp").limit(limits=1):
         yield
 
 
