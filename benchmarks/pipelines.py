@@ -173,7 +173,7 @@ EXPERIMENTS = {
     "mini_batches": Experiment(mini_batches, ["imdb"], ("whole graph", "NodeLoader")),
     "small_graph": Experiment(small_graph, ["30 nodes"], ["AddAnonymousWalkPE"]),
     "transfer": Experiment(transfer, [f"stackexchange-{site}" for site in SITES], ["HAWE"], SITES),
-    "fold_in": Experiment(fold_in, ["acm"], ("embed", "refit"), ("", "features")),
+    "fold_in": Experiment(fold_in, ["acm"], ("embed", "fit anew"), ("", "features")),
 }
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from pyg_hetero_walks import from_tables, transforms
 from pyg_hetero_walks.evaluation import link_prediction, nearest_nodes, split_links, top_links
 from pyg_hetero_walks.evaluation.labels import predict_labels
 from pyg_hetero_walks.graph import TypedGraph
-from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL, HeteroSpectral
+from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL, HeteroSpectral, LinkRanker
 from pyg_hetero_walks.sampler import TypeAwareBiasedSampler, WalkNeighborSampler
 
 from .graphs import load_graph
@@ -104,6 +104,9 @@ def _entry_point(name: str, data: HeteroData, folder: Path) -> Callable[[], obje
         if name == "from_tables":
             return lambda: from_tables(files)
         return lambda: subprocess.run(command, env=environment, check=True, capture_output=True)
+    if name == "LinkRanker top_links":
+        ranker = LinkRanker(data, largest, seed=0).fit(progress=False)
+        return lambda: top_links(ranker, largest, some)
     if name in ON_A_MODEL:
         split = split_links(data, largest)
         model = fitted(HeteroSpectral(split.train, seed=0))
@@ -124,6 +127,7 @@ def _entry_point(name: str, data: HeteroData, folder: Path) -> Callable[[], obje
         "TypeAwareBiasedSampler": lambda: TypeAwareBiasedSampler(data).sample(largest[0], some),
         "split_links": lambda: split_links(data, largest),
         "HeteroSpectral.fit": lambda: fitted(HeteroSpectral(data, seed=0)).embeddings(),
+        "LinkRanker.fit": lambda: LinkRanker(data, largest, seed=0).fit(progress=False),
         "RFRL.fit": lambda: RFRL(data, seed=0).fit(progress=False).embeddings(),
         "RFRL, own loop": lambda: _own_loop(data),
         "HAWE.fit": lambda: HAWE(data, seed=0).fit(progress=False).embeddings(),
@@ -146,7 +150,7 @@ import time, torch_geometric
 start = time.perf_counter()
 import pyg_hetero_walks.transforms
 from pyg_hetero_walks.datasets import pinwheel_graph
-from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL, HeteroSpectral
+from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL, HeteroSpectral, LinkRanker
 imported = time.perf_counter()
 for model in (RFRL, HAWE, CHAWE):
     model(pinwheel_graph(), 8).fit(1, progress=False).embeddings()
@@ -189,6 +193,8 @@ ENTRY_POINTS = (
     "HeteroSpectral.fit",
     "RFRL.fit",
     "RFRL, own loop",
+    "LinkRanker.fit",
+    "LinkRanker top_links",
     "HAWE.fit",
     "HAWE.embed",
     "split_links",
