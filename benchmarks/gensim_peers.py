@@ -8,7 +8,6 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from pyg_hetero_walks.graph import EdgeType, TypedGraph
-from pyg_hetero_walks.nn.base import split_by_type
 from pyg_hetero_walks.sampler import AnonymousWalkSampler, WalkSampler
 
 from .harness import Row, is_quick, measured
@@ -51,7 +50,7 @@ def skip_gram(
         )
     vectors = torch.zeros(graph.schema.total_nodes, dim)
     vectors[list(map(int, model.wv.index_to_key))] = torch.from_numpy(model.wv.vectors)
-    return split_by_type(vectors, graph.schema)
+    return graph.schema.split_by_type(vectors)
 
 
 def hawe_reference(
@@ -75,4 +74,4 @@ def hawe_reference(
             workers=torch.get_num_threads(),
             seed=seed,
         )
-    return split_by_type(torch.from_numpy(model.dv.vectors), sampler.graph.schema)
+    return sampler.graph.schema.split_by_type(torch.from_numpy(model.dv.vectors))

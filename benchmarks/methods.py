@@ -10,7 +10,6 @@ import torch
 from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.graph import TypedGraph
 from pyg_hetero_walks.nn import CHAWE, HAN, HAWE, HGT, RFRL, HeteroSpectral
-from pyg_hetero_walks.nn.base import split_by_type
 from pyg_hetero_walks.nn.ops import sparse_matmul
 from pyg_hetero_walks.nn.spectral.walk_operator import step_matrix
 from pyg_hetero_walks.sampler.transitions import free_steps
@@ -69,7 +68,7 @@ def typed_degrees(task: Task) -> Fitted:
             hops = [sparse_matmul(adjacency, torch.nn.functional.one_hot(types).float()).log1p()]
             for _ in range(2):
                 hops.append(sparse_matmul(step, hops[-1]))
-    return Fitted(split_by_type(torch.cat(hops, dim=1), graph.schema))
+    return Fitted(graph.schema.split_by_type(torch.cat(hops, dim=1)))
 
 
 def graphrole(task: Task, factorize: bool) -> Fitted:
@@ -88,7 +87,7 @@ def graphrole(task: Task, factorize: bool) -> Fitted:
             roles.extract_role_factors(features)
             features = roles.node_role_factor
     vectors = torch.tensor(features.sort_index().to_numpy(float)).float().log1p()
-    return Fitted(split_by_type(vectors, graph.schema))
+    return Fitted(graph.schema.split_by_type(vectors))
 
 
 def majority(task: Task) -> Fitted:

@@ -11,7 +11,6 @@ from pyg_hetero_walks.datasets import erdos_renyi_graph
 from pyg_hetero_walks.evaluation import node_classification
 from pyg_hetero_walks.graph import TypedGraph
 from pyg_hetero_walks.nn import HAWE, HGT, RFRL
-from pyg_hetero_walks.nn.base import split_by_type
 from pyg_hetero_walks.sampler import WalkNeighborSampler
 from pyg_hetero_walks.transforms import AddAnonymousWalkPE
 
@@ -40,7 +39,7 @@ def encoding(run: Run) -> Row:
             x = AddAnonymousWalkPE(seed=run.seed)(data).collect("anonymous_walk_pe")
         else:
             degree = torch.from_numpy(graph.rowptr).diff() * (run.method == "one-hot degree")
-            x = split_by_type(F.one_hot(degree).float(), graph.schema)
+            x = graph.schema.split_by_type(F.one_hot(degree).float())
         history = _train_sage(data, x, labelled, 200)
     return row | _best_epoch(history)
 

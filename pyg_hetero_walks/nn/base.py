@@ -331,7 +331,3 @@ class WalkModel(NodeModel, StoredModel):
         if saved.data is not None and not torch.equal(self.is_isolated, saved.summary["isolated"]):
             raise other_graph("isolated nodes")
         self.is_isolated = saved.summary["isolated"]
-
-
-def split_by_type(vectors: Tensor, schema: Schema) -> dict[str, Tensor]:
-    return dict(zip(schema.node_types, vectors.split(list(schema.num_nodes)), strict=True))

@@ -14,7 +14,7 @@ from ...kernels.threads import own_torch
 from ...sampler import AnonymousWalkSampler, Lexicon
 from ...sampler.anonymous_walk_sampler import DIRECTIONS
 from ...sampler.counts import Counts
-from ..base import register, split_by_type
+from ..base import register
 from ..io import read_graph
 from ..ops import fill_uniform, take_rows
 from ..options import Options, option
@@ -108,7 +108,7 @@ class HAWE(TrainedModel):
         sampler = self.sampler_for(data)
         linked = np.flatnonzero(~sampler.walker.steps.isolated())
         vectors = self.solver.embed(sampler, linked, self.clock.key)
-        return split_by_type(vectors.to(self.embedding), sampler.graph.schema)
+        return sampler.graph.schema.split_by_type(vectors.to(self.embedding))
 
     def sampler_for(self, data: GraphInput) -> AnonymousWalkSampler:
         """A sampler of this model's patterns on a graph, with the lexicon frozen."""

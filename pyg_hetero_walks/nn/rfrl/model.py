@@ -6,12 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...checks import (
-    FilePath,
-    check_fits_in_memory,
-)
+from ...checks import FilePath, check_fits_in_memory
 from ...sampler import TypeAwareBiasedSampler
-from ..base import register, split_by_type
+from ..base import register
 from ..io import Saved, read_model_file
 from ..ops import fill_uniform, grouped_matmul, take_rows
 from ..spectral.proximity import ProximityModel
@@ -206,7 +203,7 @@ class RFRL(ProximityModel, TrainedModel):
     def embeddings(self) -> dict[str, Tensor]:
         if self.embedding.numel() < LARGE_TABLE:
             return super().embeddings()
-        return split_by_type(self.readout.hand_over(self.all_vectors()), self.schema)
+        return self.schema.split_by_type(self.readout.hand_over(self.all_vectors()))
 
     def _graph_summary(self) -> dict[str, Any]:
         return super()._graph_summary() | {"vectors": self.all_vectors()}

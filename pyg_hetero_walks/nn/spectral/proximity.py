@@ -18,7 +18,7 @@ from ...graph.typed_graph import require_edges
 from ...kernels.threads import own_torch
 from ...sampler.keys import derive_key
 from ...sampler.transitions import Bias, check_bias, free_steps
-from ..base import LinkModel, Successor, WalkModel, split_by_type
+from ..base import LinkModel, Successor, WalkModel
 from ..io import Saved, read_graph
 from ..ops import fill_uniform
 from ..options import Options, option
@@ -108,7 +108,7 @@ class ProximityModel(WalkModel, LinkModel):
             )
         kept = ~self.is_isolated if check_flag("fill_isolated", fill_isolated) else slice(None)
         vectors[old[kept]] = fitted[kept]
-        return split_by_type(vectors, graph.schema)
+        return graph.schema.split_by_type(vectors)
 
     @own_torch()
     @torch.no_grad()
