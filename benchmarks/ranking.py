@@ -157,6 +157,7 @@ EXPERIMENTS = {
         ("ALS", *MODELS),
         once=("three steps", "RFRL", "HeteroSpectral"),
     ),
+    "one_source": Experiment(compare, ("imdb", "stackexchange-cse"), list(MODELS)[1:]),
     "knowledge": Experiment(knowledge, ("wn18rr",), _RANKERS, once=_RANKERS),
     "latency": Experiment(latency, ("gowalla", "epinions"), _RANKERS[1:], once=_RANKERS),
     "fresh": Experiment(fresh, ("amazon",), _RANKERS[1:], ("1", str(_DAYS)), _RANKERS),

@@ -22,6 +22,8 @@ TASKS = {
     "amazon-time": (("user", "rates", "item"), 0.1),
     "acm": (("paper", "by", "author"), 0.1),
     "epinions": (("user", "rates", "item"), 0.1),
+    "imdb": (("director", "to", "movie"), 0.1),
+    "stackexchange-cse": (("user", "writes", "answer"), 0.1),
 }
 
 

@@ -10,8 +10,8 @@ PEERS = ("popularity", "three steps", "ALS")
 _ORDER = (*PEERS, "RFRL", "HeteroSpectral", "LinkRanker, untrained", "LinkRanker")
 
 
-def _compared() -> list[Row]:
-    rows = select("ranking", "compare")
+def _compared(experiment: str = "compare") -> list[Row]:
+    rows = select("ranking", experiment)
     rows += [
         {"method": "popularity", "dataset": name}
         | {field: own[0][f"popularity_{field}"] for field in ("recall", "ndcg")}
@@ -20,8 +20,8 @@ def _compared() -> list[Row]:
     return sorted(rows, key=lambda row: _ORDER.index(row["method"]))
 
 
-def _scores(field: str) -> str:
-    return pivot(_compared(), "method", ["dataset"], score(field, False), False)
+def _scores(field: str, experiment: str = "compare") -> str:
+    return pivot(_compared(experiment), "method", ["dataset"], score(field, False), False)
 
 
 def _recall() -> str:
@@ -58,6 +58,7 @@ def _settings() -> str:
 TABLES = {
     "ranking recall": _recall,
     "ranking ndcg": lambda: _scores("ndcg"),
+    "ranking one source": lambda: _scores("recall", "one_source"),
     "ranking settings": _settings,
     "ranking cost": lambda: listing(
         _by("compare", "method", dataset="gowalla"),

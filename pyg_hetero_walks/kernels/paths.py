@@ -210,6 +210,7 @@ def _shortlist(
     offset: int,
     factor: Array,
     prior: Array,
+    room: Array,
     popular: Array,
     allowed: Array,
     barred: Array,
@@ -241,7 +242,7 @@ def _shortlist(
             place[target], node[uint64(slot)] = slot + offset, target
             mass[uint64(slot - begin)] += added
     for i in range(free, end):
-        mass[i - begin] += prior[uint64(node[i])]
+        mass[i - begin] = (mass[i - begin] + prior[uint64(node[i])]) * room[uint64(node[i])]
         cost[i - begin] = allowed[uint64(node[i])] if len(allowed) else 1
     _drop_least(lists, end - begin, len(out))
     found = 0
@@ -262,6 +263,7 @@ def measure_targets(
     num_listed: int,
     mixture: Array,
     prior: Array,
+    room: Array,
     popular: Array,
     allowed: Array,
     barred_ptr: Array,
@@ -273,7 +275,8 @@ def measure_targets(
     """Each path's measures of each source's `targets`, which `ptr` delimits.
 
     The last `num_listed` of a source's targets arrive as -1, and become its shortlist: the best by
-    `prior` plus the `mixture` of measures, among those that paths reach and the first of `popular`.
+    `prior` plus the `mixture` of measures, times `room`, among those that paths reach and the first
+    of `popular`.
 
     Args:
         shares: [targets, paths, measures] Zeros that receive each measure over its total.
@@ -298,7 +301,7 @@ def measure_targets(
                 barred[barred_ptr[query] : barred_ptr[query + 1]],
                 targets[last - num_listed : last],
             )
-            end = _shortlist(tree, lists, offset, factor, prior, popular, allowed, own, out)
+            end = _shortlist(tree, lists, offset, factor, prior, room, popular, allowed, own, out)
 
         offset += end
         for i in range(first, last):

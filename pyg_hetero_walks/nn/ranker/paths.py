@@ -113,7 +113,7 @@ class PathSearch:
         return Allowed(np.empty(0, np.bool_), self._popular(np.r_[self.view.targets]))
 
     def _popular(self, targets: np.ndarray) -> np.ndarray:
-        return targets[np.argsort(-self.prior[targets], kind="stable")]
+        return targets[np.argsort(-(self.prior * self.view.room)[targets], kind="stable")]
 
     def allow(self, targets: np.ndarray | None) -> Allowed:
         if targets is None:
@@ -155,6 +155,7 @@ class PathSearch:
             num_listed,
             self.mixture.weight,
             self.prior,
+            view.room,
             allowed.popular,
             allowed.mask,
             barred_ptr,
@@ -169,4 +170,5 @@ class PathSearch:
         """The mixture's chance of each pair's target."""
         weight = self.mixture.weight[:, : pairs.shares.shape[2]].ravel()
         shares = pairs.shares.reshape(len(pairs.targets), len(weight))
-        return self.prior[pairs.targets] + np.einsum("ij,j->i", shares, weight)
+        mass = self.prior[pairs.targets] + np.einsum("ij,j->i", shares, weight)
+        return mass * self.view.room[pairs.targets]

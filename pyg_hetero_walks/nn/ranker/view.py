@@ -7,11 +7,14 @@ import numpy as np
 from ...graph import TypedGraph
 from ...graph.edge_set import edge_keys
 from ...kernels.paths import MEASURES, TIMELESS_MEASURES, Runs
+from ..popularity import expected_links
 
 NUM_POPULARITIES = 4
 NUM_TRAITS = 8
 # As shares of all timed edges: how far back "lately" and "just now" reach.
 _HORIZONS = (0.15, 0.03)
+# A target is full if it can expect less than this many new links for each that it has.
+_FULL = 0.25
 
 
 class View:
@@ -23,6 +26,7 @@ class View:
     Attributes:
         popularity: [NUM_POPULARITIES, nodes] Ways to draw a target blindly: evenly, by its links,
             and by its links within each horizon.
+        room: [nodes] 1, but far less for a full target, such as a post that has its author.
     """
 
     def __init__(self, graph: TypedGraph, relation: int, order: np.ndarray | None) -> None:
@@ -42,6 +46,10 @@ class View:
         counts[0][self.targets] = 1
         self._in_counts = counts[1:]
         self.popularity = np.stack([x / max(x.sum(), 1e-30) for x in counts]).astype(np.float32)
+        degree = counts[1][self.targets]
+        growth = expected_links(degree) / degree.clip(min=1)
+        self.room = np.ones(self.num_nodes, np.float32)
+        self.room[self.targets] = np.where((growth < _FULL) & (degree > 0), growth, 1)
 
     def _link_counts(self, end: np.ndarray) -> list[np.ndarray]:
         """Each node's links at one end: all of them, and those within each horizon."""

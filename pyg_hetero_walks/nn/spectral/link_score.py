@@ -2,12 +2,23 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..popularity import expected_links
+
 _SHARPNESS = 3.0
 _TOP_SLOPE = 8.0
+
+
+def log_popularity(degree: np.ndarray, is_isolated: np.ndarray) -> Tensor:
+    """The logarithm of the links that each target can expect, over the mean."""
+    expected = expected_links(degree)
+    # Nothing ties an isolated target to any one source.
+    expected[is_isolated] = expected.min(initial=0.5)
+    return torch.from_numpy(np.log(expected * len(expected) / expected.sum()))
 
 
 class LinkScore(NamedTuple):
@@ -16,17 +27,12 @@ class LinkScore(NamedTuple):
     Attributes:
         matrix: The relation's, if the model has one.
         width: The vectors' first so many columns take part. The others are features.
-        popularity: The logarithm of each target's degree in the relation, over the mean degree.
+        popularity: Each target's `log_popularity`.
     """
 
     matrix: Tensor | None
     width: int
     popularity: Tensor
-
-    @classmethod
-    def of(cls, matrix: Tensor | None, table: Tensor, in_degree: Tensor) -> "LinkScore":
-        degree = in_degree.to(table.device) + 0.5
-        return cls(matrix, table.size(1), (degree / degree.mean()).log().to(table.dtype))
 
     def as_source(self, vectors: Tensor) -> Tensor:
         own = vectors[:, : self.width]

@@ -24,7 +24,7 @@ from ..ops import fill_uniform
 from ..options import Options, option
 from .features import FeatureEncoder
 from .fold_in import fold_in_
-from .link_score import LinkScore
+from .link_score import LinkScore, log_popularity
 from .solve import Modes
 from .walk_operator import WalkOperator
 
@@ -52,6 +52,7 @@ class ProximityModel(WalkModel, LinkModel):
         self._build_table(dim - feature_dim, self.steps.isolated())
         self.features = FeatureEncoder(len(self.embedding), feature_dim) if feature_dim else None
         self._in_degrees: dict[int, Tensor] = {}
+        self._popularities: dict[int, Tensor] = {}
 
     def _start(self, data: Any) -> None:
         if self.features is not None:
@@ -59,9 +60,12 @@ class ProximityModel(WalkModel, LinkModel):
             self.features.fit(read_features(data), self.schema, self.steps, generator)
 
     def link_score(self, relation: int) -> LinkScore:
-        return LinkScore.of(
-            self._relation_matrix(relation), self.embedding, self._in_degree(relation)
-        )
+        if relation not in self._popularities:
+            is_isolated = self.isolated(self.schema.edge_types[relation][2]).cpu().numpy()
+            degree = self._in_degree(relation).cpu().numpy()
+            self._popularities[relation] = log_popularity(degree, is_isolated)
+        popularity = self._popularities[relation].to(self.embedding)
+        return LinkScore(self._relation_matrix(relation), self.embedding.size(1), popularity)
 
     def _relation_matrix(self, relation: int) -> Tensor | None:
         return None
