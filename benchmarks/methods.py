@@ -9,12 +9,12 @@ import torch
 
 from pyg_hetero_walks.datasets import planted_graph
 from pyg_hetero_walks.graph import TypedGraph
-from pyg_hetero_walks.nn import CHAWE, HAN, HAWE, HGT, RFRL, HeteroSpectral
+from pyg_hetero_walks.nn import CHAWE, HAWE, RFRL, HeteroSpectral
 from pyg_hetero_walks.nn.ops import sparse_matmul
 from pyg_hetero_walks.nn.spectral.walk_operator import step_matrix
 from pyg_hetero_walks.sampler.transitions import free_steps
 
-from . import gensim_peers, spectral_peers
+from . import gensim_peers, role_peers, spectral_peers
 from .harness import is_quick, measured
 from .peers import PEERS
 from .task import Fitted, Task
@@ -71,25 +71,6 @@ def typed_degrees(task: Task) -> Fitted:
     return Fitted(graph.schema.split_by_type(torch.cat(hops, dim=1)))
 
 
-def graphrole(task: Task, factorize: bool) -> Fitted:
-    """ReFeX's recursive features on a log scale, or RolX's roles from them. Both ignore types."""
-    import networkx
-    from graphrole import RecursiveFeatureExtractor, RoleExtractor
-
-    graph = TypedGraph(task.data)
-    untyped = networkx.empty_graph(graph.schema.total_nodes)
-    sources = np.arange(graph.schema.total_nodes).repeat(np.diff(graph.rowptr))
-    untyped.add_edges_from(zip(sources.tolist(), graph.col.tolist(), strict=True))
-    with measured(task.row):
-        features = RecursiveFeatureExtractor(untyped, aggs=["sum", "mean"]).extract_features()
-        if factorize:
-            roles = RoleExtractor()
-            roles.extract_role_factors(features)
-            features = roles.node_role_factor
-    vectors = torch.tensor(features.sort_index().to_numpy(float)).float().log1p()
-    return Fitted(graph.schema.split_by_type(vectors))
-
-
 def majority(task: Task) -> Fitted:
     """On constant vectors, a classifier predicts the most frequent class."""
     with measured(task.row):
@@ -112,14 +93,11 @@ METHODS: dict[str, Callable[[Task], Fitted]] = {
     "HAWE": partial(ours, HAWE),
     "CHAWE": partial(ours, CHAWE),
     "HAWE sgd": partial(ours, HAWE, solver="sgd"),
-    "HAN": partial(ours, HAN, use_features=False),
-    "HGT": partial(ours, HGT, use_features=False),
     "DeepWalk": deepwalk,
     **PEERS,
     "HAWE reference": partial(reference, "haw"),
     "CHAWE reference": partial(reference, "chaw"),
-    "ReFeX": partial(graphrole, factorize=False),
-    "RolX": partial(graphrole, factorize=True),
+    "ReFeX": role_peers.refex,
     "typed degrees": typed_degrees,
     "majority class": majority,
     "popularity": popularity,

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
-from . import karateclub_peers, pyg_models
+from pyg_hetero_walks.nn import HAN, HGT
+
+from . import pyg_models, role_peers, spectral_peers
 from .gensim_peers import skip_gram
 from .hegan import hegan
 from .metapaths import round_trips
@@ -17,9 +20,31 @@ def _skip_gram(task: Task, every_relation: bool | None, **setting: int) -> Itera
     yield Fitted(skip_gram(task.data, task.dim, task.seed, task.row, metapath, **setting))
 
 
+def _in_one_go(embed: Callable[..., Any], task: Task, **setting: Any) -> Iterator[Fitted]:
+    yield Fitted(embed(task.data, task.dim, task.seed, task.row, **setting))
+
+
+def _gnn(model_class: Any, task: Task, lr: float) -> Iterator[Fitted]:
+    """By link prediction and without features. A round is 20 epochs."""
+    model = model_class(task.data, task.dim, use_features=False, seed=task.seed)
+    optimizer, (batch,) = model.optimizer(lr), model.loader()
+    while True:
+        for _ in range(20):
+            pyg_models.descend(optimizer, model.loss(batch))
+        yield Fitted(model.embeddings(), model.score)
+
+
 _WALKS = {"window": (5, 2), "walks": (10, 20, 40, 80)}
 
 PEERS: dict[str, Callable[[Task], Fitted]] = {
+    "ProNE, tuned": Tuned(
+        partial(_in_one_go, spectral_peers.prone),
+        {"mu": (0.2, 0.1, 0.0), "theta": (0.5, 1.0, 2.0), "step": (10, 5)},
+    ),
+    "Cleora, tuned": Tuned(
+        partial(_in_one_go, spectral_peers.cleora),
+        {"num_iterations": (40, 20, 10, 5), "propagation": ("left", "symmetric")},
+    ),
     "DeepWalk, tuned": Tuned(partial(_skip_gram, every_relation=None), _WALKS),
     "metapath2vec": Tuned(_skip_gram, {"every_relation": (False, True)} | _WALKS),
     "PyG MetaPath2Vec": Tuned(
@@ -29,10 +54,11 @@ PEERS: dict[str, Callable[[Task], Fitted]] = {
         pyg_models.transe, {"p_norm": (2, 1), "margin": (1.0, 0.5), "lr": (0.01, 0.003)}
     ),
     "R-GCN": Tuned(pyg_models.rgcn, {"lr": (0.01, 0.003), "penalty": (0.01, 0.1)}),
+    "HAN": Tuned(partial(_gnn, HAN), {"lr": (0.01, 0.003)}),
+    "HGT": Tuned(partial(_gnn, HGT), {"lr": (0.01, 0.003)}),
     "HDGI": Tuned(pyg_models.hdgi, {"every_relation": (True, False), "lr": (0.001, 0.01)}),
     "HeGAN": Tuned(hegan, {"lr": (1e-4, 1e-3)}, patience=8),
-    "Role2Vec": Tuned(
-        karateclub_peers.role2vec, {"wl_iterations": (1, 2), "epochs": (1, 4, 16)}, for_roles=True
-    ),
-    "GraphWave": Tuned(karateclub_peers.graphwave, {"heat_coefficient": (100, 10)}, for_roles=True),
+    "Role2Vec": Tuned(role_peers.role2vec, {"wl_iterations": (1, 2), "epochs": (1, 4, 16)}),
+    "GraphWave": Tuned(role_peers.graphwave, {"heat_coefficient": (100, 10)}),
+    "RolX": Tuned(role_peers.rolx, {}, patience=2),
 }

@@ -80,10 +80,7 @@ def scores_of(fitted: Fitted, task: Task, split: LinkSplit, in_full: bool = Fals
             }
             scores = link_prediction(fitted.embeddings, split, seed=seed, **options)
             row[f"auc_{method}"] = scores["auc"].mean
-    # A bare function would have to score every pair one by one.
-    if fitted.scorer is None or hasattr(fitted.scorer, "__self__"):
-        ranking = link_ranking(fitted.scorer or fitted.embeddings, split)
-        row |= {name: ranking[name].mean for name in ("recall", "popularity_recall")}
+    row["recall"] = link_ranking(fitted.scorer or fitted.embeddings, split)["recall"].mean
     options = {"num_negatives": 20 if in_full else 1, "repeats": repeats, "seed": seed}
     links = link_prediction(fitted.scorer or fitted.embeddings, split, **options)
     return row | {name: s.mean for name, s in links.items() if in_full or name != "mrr"}
@@ -183,6 +180,7 @@ def _names(values: Sequence[int]) -> list[str]:
 GENSIM = ("DeepWalk", "DeepWalk, tuned", "metapath2vec")
 SLOW = ("PyG MetaPath2Vec", "HeGAN", "HDGI", "HAN", "HGT", "R-GCN", "TransE")
 FAST = ("HeteroSpectral", "RFRL", "RFRL, untrained", "ProNE", "Cleora")
+TUNED_FAST = ("ProNE, tuned", "Cleora, tuned")
 TRIVIAL = ("typed degrees", "majority class", "popularity")
 SUPERVISED = ("HAN + features + labels", "HGT + features + labels")
 GNNS_WITH_FEATURES = ("HAN + features", "HGT + features")
@@ -191,7 +189,7 @@ EXPERIMENTS = {
     "compare": Experiment(
         compare,
         GRAPHS,
-        (*FAST, "HAWE", "CHAWE", *GENSIM, *SLOW, *TRIVIAL),
+        (*FAST, *TUNED_FAST, "HAWE", "CHAWE", *GENSIM, *SLOW, *TRIVIAL),
         once=("HAWE", "CHAWE", *GENSIM, *SLOW, *TRIVIAL[:2]),
     ),
     "features": Experiment(
@@ -212,7 +210,7 @@ EXPERIMENTS = {
     "noise": Experiment(
         noise,
         SMALL_GRAPHS,
-        (*FAST, *NOISE_VARIANTS, *GENSIM[::2], *SLOW[1:], "popularity"),
+        (*FAST, *NOISE_VARIANTS, "DeepWalk", "HeGAN", "TransE", "popularity"),
         list(NOISE),
         once=(*GENSIM, *SLOW),
     ),

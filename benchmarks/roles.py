@@ -18,7 +18,6 @@ from .methods import METHODS, Task
 SITES = ("beer", "iot", "cg", "hwr", "cse", "latin", "engineering", "fit")
 SITE_TASKS = tuple(f"stackexchange-{site}:{t}" for site in SITES for t in ("user", "answer"))
 SMALL_TASKS = ("airports:airport", *SITE_TASKS[:4])
-BEER_AND_AIRPORTS = SMALL_TASKS[:3]
 DIM = 128
 
 SENSITIVITY = [
@@ -38,7 +37,8 @@ def _task(run: Run, **options: Any) -> Task:
     # The paper's setting for users. Our models keep their one default everywhere.
     if "reference" in run.method and labelled == "user":
         options["walk_length"] = 4
-    return Task(data, labelled, hidden, options.pop("embedding_dim", DIM), run.seed, {}, options)
+    dim = options.pop("embedding_dim", DIM)
+    return Task(data, labelled, hidden, dim, run.seed, {}, options, for_roles=True)
 
 
 def _classify(method: str, task: Task) -> Row:
@@ -104,13 +104,14 @@ def run_time(run: Run) -> Row:
 
 OURS = ("HAWE", "CHAWE")
 TRIVIAL = ("typed degrees", "majority class")
-SLOW = ("HAWE reference", "ReFeX", "RolX", "DeepWalk", "HGT", "Role2Vec", "GraphWave")
+PEERS = ("ReFeX", "RolX", "Role2Vec", "GraphWave", "DeepWalk, tuned", "HGT")
+SLOW = ("HAWE reference", *PEERS)
 
 EXPERIMENTS = {
     "classify": Experiment(classify, ("airports:airport", *SITE_TASKS), (*OURS, *TRIVIAL)),
-    "peers": Experiment(classify, SMALL_TASKS, SLOW, once=SLOW),
-    "solvers": Experiment(
-        classify, BEER_AND_AIRPORTS, ("HAWE sgd", "CHAWE reference"), once=["CHAWE reference"]
+    "peers": Experiment(classify, SMALL_TASKS, PEERS, once=PEERS),
+    "coarse_reference": Experiment(
+        classify, SMALL_TASKS[:1], ["CHAWE reference"], once=["CHAWE reference"]
     ),
     "threads": Experiment(
         classify,

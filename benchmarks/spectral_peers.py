@@ -1,4 +1,6 @@
-"""ProNE and Cleora at their defaults, and a plain SVD. None of them knows node types."""
+"""ProNE, Cleora and a plain SVD. None of them knows node types."""
+
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,7 +28,7 @@ def _by_type(graph: TypedGraph, nodes: np.ndarray, vectors: np.ndarray) -> dict[
     return graph.schema.split_by_type(table)
 
 
-def prone(data: HeteroData, dim: int, seed: int, row: Row) -> dict[str, Tensor]:
+def prone(data: HeteroData, dim: int, seed: int, row: Row, **setting: Any) -> dict[str, Tensor]:
     """nodevectors' ProNE, timed from a ready adjacency matrix of the linked nodes."""
     from nodevectors import ProNE
 
@@ -36,11 +38,11 @@ def prone(data: HeteroData, dim: int, seed: int, row: Row) -> dict[str, Tensor]:
     ProNE(2).fit_transform(csr_matrix(1 - np.eye(8, dtype=np.float32)))  # Warms up.
     np.random.seed(seed)
     with measured(row):
-        vectors = ProNE(dim).fit_transform(matrix)
+        vectors = ProNE(dim, **setting).fit_transform(matrix)
     return _by_type(graph, linked, vectors)
 
 
-def cleora(data: HeteroData, dim: int, seed: int, row: Row) -> dict[str, Tensor]:
+def cleora(data: HeteroData, dim: int, seed: int, row: Row, **setting: Any) -> dict[str, Tensor]:
     """pycleora, timed from its own graph, which it builds from lines of text."""
     import pycleora
 
@@ -51,7 +53,7 @@ def cleora(data: HeteroData, dim: int, seed: int, row: Row) -> dict[str, Tensor]
         lines, "complex::reflexive::node", num_workers=threads
     )
     with measured(row):
-        vectors = pycleora.embed(own, dim, seed=seed, num_workers=threads)
+        vectors = pycleora.embed(own, dim, seed=seed, num_workers=threads, **setting)
     return _by_type(graph, np.array(own.entity_ids, np.int64), vectors)
 
 

@@ -12,7 +12,10 @@ from .harness import Row
 
 
 class Task(NamedTuple):
-    """`row` receives the time and memory. `options` go to our models and the HAWE reference."""
+    """`row` receives the time and memory. `options` go to our models and the HAWE reference.
+
+    A peer's search scores a task `for_roles` by its labels alone.
+    """
 
     data: HeteroData
     labelled: str
@@ -21,6 +24,7 @@ class Task(NamedTuple):
     seed: int
     row: Row
     options: dict[str, Any]
+    for_roles: bool = False
 
 
 class Fitted(NamedTuple):

@@ -35,26 +35,24 @@ class Tuned(NamedTuple):
 
     The score is the mean of the AUC on a further tenth of the hidden relation, and the micro-F1
     within a fifth of the labelled nodes. The best trial is then repeated on the task's graph, and
-    only that fit is timed.
+    only that fit is timed. For roles, a trial that timed itself needs no repeat.
 
     Attributes:
         train: Takes the task and a setting, and yields its result after each round of training.
             It may time itself into `task.row`, to leave out its preparation.
         options: The values of each. The search starts from the first ones.
-        for_roles: Scores by the labels alone, so the best trial needs no repeat.
         patience: A trial ends after so many rounds without a rise.
     """
 
     train: Callable[..., Iterator[Fitted]]
     options: Mapping[str, Sequence[Any]]
-    for_roles: bool = False
     patience: int = 3
 
     def __call__(self, task: Task) -> Fitted:
         setting = {name: values[0] for name, values in self.options.items()}
         if is_quick():
             return self._fit(task, setting, 1)
-        split = None if self.for_roles else split_links(task.data, task.hidden, seed=task.seed + 1)
+        split = None if task.for_roles else split_links(task.data, task.hidden, seed=task.seed + 1)
         best = self._trial(task, split, setting)
         for name, values in self.options.items():
             for value in values[1:]:
@@ -64,7 +62,7 @@ class Tuned(NamedTuple):
                 best = trial
         chosen = ", ".join(f"{k}={v}" for k, v in (best.setting | {"rounds": best.rounds}).items())
         task.row.update(chosen=chosen, validation=best.score)
-        if split is not None:
+        if split is not None or "seconds" not in best.row:
             return self._fit(task, best.setting, best.rounds)
         task.row.update(best.row)
         return best.fitted
