@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .tables import EdgeTable, NodeIds, NodeTable, from_tables
 
+__version__ = "0.2.0"
 __all__ = ["EdgeTable", "NodeIds", "NodeTable", "from_tables"]
 
 

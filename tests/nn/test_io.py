@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch_geometric.data import HeteroData
 
 from pyg_hetero_walks.datasets import planted_graph
-from pyg_hetero_walks.nn import HAWE, RFRL, WalkModel, io
+from pyg_hetero_walks.nn import HAWE, RFRL, LinkRanker, WalkModel, io
 from tests.helpers import BUYS, hetero, shop
 from tests.nn.models import assert_same_vectors, every_model, fitted
 
@@ -49,6 +50,19 @@ def test_files_of_format_1_still_open(name):
     expected = torch.load(SAVED / "format_1_vectors.pt", weights_only=True)[name]
     for data in (None, shop()):
         torch.testing.assert_close(WalkModel.load(SAVED / f"format_1_{name}.pt", data)(), expected)
+
+
+@pytest.mark.parametrize("name", ["spectral", "rfrl", "hawe", "chawe", "ranker"])
+def test_files_of_format_2_still_open(name):
+    """Version 0.2.0 wrote them, with their graph and what they answered."""
+    stored = torch.load(SAVED / "format_2_answers.pt", weights_only=True)
+    data, path = HeteroData.from_dict(stored["graph"]), SAVED / f"format_2_{name}.pt"
+    if name == "ranker":
+        answer = LinkRanker.load(path, data).score(BUYS, stored["pairs"])
+    else:
+        answer = WalkModel.load(path)()
+        assert WalkModel.load(path, data)().equal(answer)
+    torch.testing.assert_close(answer, stored[name], rtol=1e-3, atol=1e-3)
 
 
 def test_a_checkpoint_of_format_1_still_resumes(tmp_path):
