@@ -5,7 +5,7 @@ from torch_geometric.data import HeteroData
 
 from pyg_hetero_walks.evaluation import link_prediction, link_ranking, split_links
 from pyg_hetero_walks.nn import RFRL, HeteroSpectral, LinkRanker
-from pyg_hetero_walks.nn.popularity import expected_links
+from pyg_hetero_walks.nn.popularity import expected_links, robbins_estimate
 
 WRITES = ("user", "writes", "post")
 
@@ -23,15 +23,26 @@ def test_it_is_the_mean_number_of_hidden_links_at_each_degree(draw):
     rng = np.random.default_rng(0)
     total = draw(rng, 400_000)
     seen = rng.binomial(total, 0.75)
-    expected = expected_links(seen) / 3
+    expected = robbins_estimate(seen) / 3
     for degree in np.flatnonzero(np.bincount(seen) > 10_000):
-        at = seen == degree
-        assert expected[at].mean() == pytest.approx((total - seen)[at].mean(), rel=0.06, abs=0.01)
+        hidden = (total - seen)[seen == degree].mean()
+        assert expected[degree] == pytest.approx(hidden, rel=0.06, abs=0.01)
 
 
-def test_a_degree_that_few_targets_have_speaks_for_itself():
-    np.testing.assert_allclose(expected_links(np.array([10, 400, 90])), [10.5, 400.5, 90.5], 0.02)
-    assert len(expected_links(np.empty(0, np.int64))) == 0
+@pytest.mark.parametrize(
+    "counts",
+    [{10: 1, 90: 1, 400: 1}, {0: 300, 1: 9000, 2: 900, 3: 300, 4: 150, 5: 90, 6: 60, 7: 45}, {}],
+)
+def test_few_targets_and_a_long_tail_keep_the_plain_estimate(counts):
+    degree = np.repeat(np.array(list(counts), int), list(counts.values()))
+    expected = expected_links(degree, degree == 0)
+    # The highest degree of a tail looks like a limit.
+    np.testing.assert_allclose(expected[degree != 7], degree[degree != 7] + 0.5, rtol=0.03)
+
+
+def test_new_items_are_not_popular_for_being_few():
+    degree = np.append([0, 0, 0], np.random.default_rng(0).zipf(2, 10_000).clip(max=5000))
+    np.testing.assert_allclose(expected_links(degree, np.zeros(len(degree), bool)), degree + 0.5)
 
 
 def forum():

@@ -47,7 +47,7 @@ class View:
         self._in_counts = counts[1:]
         self.popularity = np.stack([x / max(x.sum(), 1e-30) for x in counts]).astype(np.float32)
         degree = counts[1][self.targets]
-        growth = expected_links(degree) / degree.clip(min=1)
+        growth = expected_links(degree, self.degree[self.targets] == 0) / degree.clip(min=1)
         self.room = np.ones(self.num_nodes, np.float32)
         self.room[self.targets] = np.where((growth < _FULL) & (degree > 0), growth, 1)
 

@@ -15,9 +15,7 @@ _TOP_SLOPE = 8.0
 
 def log_popularity(degree: np.ndarray, is_isolated: np.ndarray) -> Tensor:
     """The logarithm of the links that each target can expect, over the mean."""
-    expected = expected_links(degree)
-    # Nothing ties an isolated target to any one source.
-    expected[is_isolated] = expected.min(initial=0.5)
+    expected = expected_links(degree, is_isolated)
     return torch.from_numpy(np.log(expected * len(expected) / expected.sum()))
 
 
