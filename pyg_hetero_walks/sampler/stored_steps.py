@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from ..graph import EdgeType, GraphOptions
-from ..graph.edge_set import EdgeSet
+from ..graph.edge_set import EdgeSet, edge_keys
 from ..graph.read import StoredEdges, is_filler, read_edges, read_node_attr, read_node_schema
 from ..graph.reverse import find_mirrors, reversed_name
 from ..graph.times import checked_times, read_edge_times
@@ -48,28 +48,31 @@ class StoredSteps:
         times = {} if time_attr is None else self._edge_times(data, stored, time_attr)
         self._times = np.unique(np.concatenate(list(times.values()) or [np.empty(0)]))
 
-        parts = []
+        weighted, parts = any(edges.weight is not None for edges in stored.values()), []
         for i, (name, edges) in enumerate(stored.items()):
-            size, first = len(edges.source), nodes.offsets[self.schema.endpoint_types[i]]
-            ends = (edges.source + first[0], edges.target + first[1])
-            age = self.clocks(times[name]) if name in times else np.full(size, NO_TIME)
-            weight = np.full(size, np.nan) if edges.weight is None else edges.weight
-            row = np.arange(size) if edges.rows is None else edges.rows
-            parts.append((*ends, np.full(size, i, np.int16), age.astype(np.int32), row, weight))
-        source, target, relation, age, row, weight = map(np.concatenate, zip(*parts, strict=True))
-        order = np.lexsort((age.astype(np.int64) << 32 | source, target << 16 | relation))
-        is_first = np.zeros(len(order), np.bool_)
-        is_first[0] = True
-        for values in (source, target, relation, age):
-            is_first[1:] |= np.diff(values[order]) != 0
-        kept = order[is_first]
-        self.source, self.target = source[kept].astype(np.int32), target[kept].astype(np.int32)
-        self.relation, self.row, self._age = relation[kept], row[kept], age[kept]
+            age = self.clocks(times[name]).astype(np.int32) if name in times else None
+            kept, weight = _distinct_by_target(edges, age, weighted)
+            first = nodes.offsets[self.schema.endpoint_types[i]]
+            parts.append(
+                (
+                    (edges.source[kept] + first[0]).astype(np.int32),
+                    (edges.target[kept] + first[1]).astype(np.int32),
+                    np.full(len(kept), i, np.int16),
+                    np.full(len(kept), NO_TIME, np.int32) if age is None else age[kept],
+                    kept if edges.rows is None else edges.rows[kept],
+                    weight,
+                )
+            )
+        *columns, weight = map(np.concatenate, zip(*parts, strict=True))
+        del parts
+        # Each relation is sorted already, so this only merges them.
+        order = columns[1].argsort(kind="stable")
+        self.source, self.target, self.relation, self._age, self.row = (x[order] for x in columns)
+        weight = weight[order] if weighted else weight
+        del columns, order
         self._loops = np.flatnonzero(self.source == self.target)
         self._loop_nodes = self.target[self._loops].astype(np.int64)
-        weighted = any(edges.weight is not None for edges in stored.values())
-        total = np.add.reduceat(weight[order], np.flatnonzero(is_first)) if weighted else weight[:0]
-        self._set_transitions(np.nan_to_num(total, nan=1), walk_length, bias, time_attr is not None)
+        self._set_transitions(weight, walk_length, bias, time_attr is not None)
 
     def _edge_times(
         self, data: Data | HeteroData, stored: dict[EdgeType, StoredEdges], time_attr: str
@@ -117,6 +120,25 @@ class StoredSteps:
         edge = self._loops[np.arange(len(position)) + (end - (end - begin).cumsum())[position]]
         is_open = self._age[edge] >= clocks[position]
         return position[is_open], edge[is_open]
+
+
+def _distinct_by_target(
+    edges: StoredEdges, age: np.ndarray | None, weighted: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each distinct edge's first position, by target, age and source, and its summed weight."""
+    keys = edge_keys(edges.target, edges.source)
+    if age is None:
+        order = keys.argsort()
+    else:
+        order = np.lexsort((edges.source, edge_keys(edges.target, age)))
+    is_new = np.diff(keys[order], prepend=-1) != 0
+    if age is not None:
+        is_new[1:] |= np.diff(age[order]) != 0
+    starts = np.flatnonzero(is_new)
+    first = np.minimum.reduceat(order, starts)
+    if edges.weight is None:
+        return first, np.ones(len(starts) * weighted)
+    return first, np.add.reduceat(edges.weight[order], starts, dtype=np.float64)
 
 
 def _read_node_times(data: Data | HeteroData, time_attr: str) -> dict[str, np.ndarray] | None:
