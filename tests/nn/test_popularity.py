@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch_geometric.data import HeteroData
 
-from pyg_hetero_walks.evaluation import link_prediction, link_ranking, split_links
+from pyg_hetero_walks.evaluation import link_prediction, link_ranking, split_links, top_links
 from pyg_hetero_walks.nn import RFRL, HeteroSpectral, LinkRanker
 from pyg_hetero_walks.nn.popularity import expected_links, robbins_estimate
 
@@ -46,9 +46,9 @@ def test_new_items_are_not_popular_for_being_few():
 
 
 def forum():
-    """Each post has one author, and a tag of that author's topic."""
+    """Each post has one author, and a tag of that author's topic. The last 500 have no edge."""
     generator, data = torch.Generator().manual_seed(0), HeteroData()
-    data["user"].num_nodes, data["post"].num_nodes, data["tag"].num_nodes = 300, 6000, 12
+    data["user"].num_nodes, data["post"].num_nodes, data["tag"].num_nodes = 300, 6500, 12
     posts = torch.arange(6000)
     author = torch.randint(300, (6000,), generator=generator)
     data[WRITES].edge_index = torch.stack([author, posts])
@@ -63,4 +63,5 @@ def test_a_post_that_has_its_only_author_is_not_suggested(model_class):
     model = model_class(split.train, embedding_dim=16, seed=0, **options).fit(progress=False)
     # About 45 posts of a user's topic lack an author, among 1,500.
     assert link_ranking(model, split, k=60)["recall"].mean > 0.8
+    assert (top_links(model, WRITES, k=30).node < 6000).all()
     assert link_prediction(model.score, split)["auc"].mean > 0.95

@@ -125,7 +125,8 @@ def _examples(
     # A link stands for as many as the samples around it. Counted once, it would teach the network
     # to trust a kind of pair that no sample happens to show among the rivals.
     head_end, list_end = np.take_along_axis(mass, by_mass[:, [_HEAD - 1, -1]], 1).T[..., None]
-    is_far = mass[:, :_LINKS] < list_end
+    # Many targets that no path reaches may tie at the end of the list, and most are left out.
+    is_far = mass[:, :_LINKS] <= list_end
     count[:, :_LINKS] = np.select([is_far, mass[:, :_LINKS] < head_end], [far_count, stride], 1)
     label[is_far] *= _FAR_WEIGHT
     count[:, _LINKS : _LINKS + _OTHERS] = far_count

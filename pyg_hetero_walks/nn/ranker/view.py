@@ -50,6 +50,8 @@ class View:
         growth = expected_links(degree, self.degree[self.targets] == 0) / degree.clip(min=1)
         self.room = np.ones(self.num_nodes, np.float32)
         self.room[self.targets] = np.where((growth < _FULL) & (degree > 0), growth, 1)
+        # Otherwise isolated targets, which no path can favour, would take the full ones' places.
+        self.room[self.degree == 0] = self.room.min()
 
     def _link_counts(self, end: np.ndarray) -> list[np.ndarray]:
         """Each node's links at one end: all of them, and those within each horizon."""
