@@ -39,7 +39,7 @@ _WALKS = {"window": (5, 2), "walks": (10, 20, 40, 80)}
 PEERS: dict[str, Callable[[Task], Fitted]] = {
     "ProNE, tuned": Tuned(
         partial(_in_one_go, spectral_peers.prone),
-        {"mu": (0.2, 0.1, 0.0), "theta": (0.5, 1.0, 2.0), "step": (10, 5)},
+        {"mu": (0.2, 0.1, 0.0), "theta": (0.5, 1.0, 2.0, 4.0), "step": (10, 5)},
     ),
     "Cleora, tuned": Tuned(
         partial(_in_one_go, spectral_peers.cleora),

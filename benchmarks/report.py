@@ -9,10 +9,10 @@ from statistics import fmean, geometric_mean
 from .graphs import CHECKOUT
 from .harness import RESULTS, Row, read_results
 from .pictures import draw
-from .proximity import FAST, GRAPHS, NOISE_VARIANTS
+from .proximity import GRAPHS, SMALL_GRAPHS
 from .roles import SMALL_TASKS
 from .shortfalls import explained_shortfalls
-from .spectral_tables import race_seconds
+from .spectral_tables import PUBLISHED, race_seconds
 from .tables import (
     COSTS,
     THREE_SCORES,
@@ -30,7 +30,6 @@ from .tables import (
 )
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
-_ON_ALL_NOISY = (*FAST, *NOISE_VARIANTS, "popularity")
 _BLOCK = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -70,8 +69,35 @@ def _over_graphs(rows: list[Row], down: str) -> str:
     return listing(group(rows, down), down.capitalize(), columns | COSTS)
 
 
+def _on_every(graphs: Sequence[str], rows: list[Row]) -> list[Row]:
+    """Means compare only over the same graphs."""
+    methods = group((row for row in in_order(rows) if row["dataset"] in graphs), "method").values()
+    return [row for own in methods if len(group(own, "dataset")) == len(graphs) for row in own]
+
+
+def _noise(setting: str) -> str:
+    rows = _on_every(SMALL_GRAPHS, select("proximity", "noise", setting=setting))
+    return _over_graphs(rows, "method") + explained_shortfalls("noise", group(rows, "method"))
+
+
+def _hegan() -> str:
+    rows = select("proximity", "compare", "noise", seed=0, method=("DeepWalk", "HeGAN"))
+    named = [row | {"method": f"{row['setting'] or 'clean'}, {row['method']}"} for row in rows]
+    return _over_graphs(sorted(_on_every(SMALL_GRAPHS, named), key=itemgetter("method")), "method")
+
+
 def _role_rows() -> list[Row]:
-    return in_order(select("roles", "classify", "peers", dataset=SMALL_TASKS))
+    raced = select("roles", "threads", method=("HAWE sgd", "HAWE reference"), threads=1)
+    return in_order(select("roles", "classify", "peers", dataset=SMALL_TASKS) + raced)
+
+
+def _roles() -> str:
+    rows = _role_rows()
+    tasks = group(rows, "dataset").items()
+    notes = "".join(
+        explained_shortfalls(name, group(own, "method"), for_roles=True) for name, own in tasks
+    )
+    return pivot(rows, "method", ["dataset"], score("accuracy")) + notes
 
 
 def _speedup(rows: list[Row], ours: str, peer: str, threads: int = 1) -> float:
@@ -101,6 +127,7 @@ def _headline() -> str:
         for name in ("LinkRanker", "ALS")
     )
     races = race_seconds("64", 1)
+    board = group(select("spectral", "leaderboard", method="HeteroSpectral + features"), "dataset")
     return markdown(
         ["Ours, against", "Measure", "Ours", "Peer", "Faster by"],
         [
@@ -113,6 +140,13 @@ def _headline() -> str:
                 ]
                 for i, peer in enumerate(("ProNE", "Cleora"), 1)
             ),
+            [
+                "HeteroSpectral with features, SeHGNN as published",
+                "Micro-F1 on the HGB leaderboard's ACM / IMDB",
+                " / ".join(f"{mean(own, 'micro_f1'):.3f}" for own in board.values()),
+                " / ".join(f"{f1 / 100:.3f}" for f1 in PUBLISHED["SeHGNN"][: len(board)]),
+                "",
+            ],
             [
                 "LinkRanker, tuned ALS",
                 "Recall@20 on Gowalla; time to fit",
@@ -182,9 +216,8 @@ def _environment() -> str:
         if "quick" not in path.name
         for row in read_results(path).values()
     ]
-    return "\n".join(
-        f"- {name}" for field in ("hardware", "versions") for name in group(rows, field)
-    )
+    packages = dict.fromkeys(name for line in group(rows, "versions") for name in line.split(", "))
+    return "\n".join(f"- {line}" for line in (*group(rows, "hardware"), ", ".join(packages)))
 
 
 def _features() -> str:
@@ -236,9 +269,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "headline": _headline,
     "environment": _environment,
     **{f"compare {name}": lambda name=name: _compare(name) for name in GRAPHS},
-    "means": lambda: _over_graphs(
-        in_order(select("proximity", "compare", method=(*FAST, "DeepWalk", "popularity"))), "method"
-    ),
+    "means": lambda: _over_graphs(_on_every(GRAPHS, select("proximity", "compare")), "method"),
     "features": _features,
     "single relation": lambda: listing(
         group(select("proximity", "single_relation"), "dataset", "relation"),
@@ -246,29 +277,11 @@ TABLES: dict[str, Callable[[], str]] = {
         {"NMI": score("nmi")},
     ),
     "ablation": lambda: _over_graphs(select("proximity", "ablation"), "setting"),
-    "noise removed": lambda: _over_graphs(
-        in_order(select("proximity", "noise", setting="20% removed", method=_ON_ALL_NOISY)),
-        "method",
-    ),
-    "noise false": lambda: _over_graphs(
-        in_order(select("proximity", "noise", setting="20% false", method=_ON_ALL_NOISY)), "method"
-    ),
-    "hegan": lambda: _over_graphs(
-        [
-            row | {"method": f"{row['method']}, {row['setting'] or 'clean'}"}
-            for row in select(
-                "proximity",
-                "compare",
-                "noise",
-                dataset="yelp",
-                seed=0,
-                method=("DeepWalk", "HeGAN"),
-            )
-        ],
-        "method",
-    ),
+    "noise removed": lambda: _noise("20% removed"),
+    "noise false": lambda: _noise("20% false"),
+    "hegan": _hegan,
     "races": _races,
-    "roles": lambda: pivot(_role_rows(), "method", ["dataset"], score("accuracy")),
+    "roles": _roles,
     "roles, other sites": lambda: pivot(
         [row for row in select("roles", "classify") if row["dataset"] not in SMALL_TASKS],
         "method",
@@ -282,7 +295,7 @@ TABLES: dict[str, Callable[[], str]] = {
         score("top5_same_class"),
     ),
     "thinned": lambda: _with_accuracy(in_order(select("roles", "thinned")), "method"),
-    "solvers": lambda: _with_accuracy(select("roles", "solvers"), "dataset", "method"),
+    "coarse reference": lambda: _with_accuracy(select("roles", "coarse_reference"), "method"),
     "plain": lambda: pivot(select("roles", "plain"), "setting", ["dataset"], score("accuracy")),
     "walks": _walk_rates,
     "awkward walks": lambda: pivot(

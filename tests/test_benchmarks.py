@@ -63,3 +63,6 @@ def test_the_report_refuses_a_peer_below_a_trivial_baseline_without_a_reason():
     assert "ProNE. Most of imdb" in explained_shortfalls("imdb", methods)
     with pytest.raises(ValueError, match=r"\['ProNE'\] is below that of popularity"):
         explained_shortfalls("yelp", methods)
+    roles = {"majority class": [{"accuracy": 0.6}], "HAWE": [{"accuracy": 0.5}]}
+    with pytest.raises(ValueError, match=r"\['HAWE'\] is below that of majority class"):
+        explained_shortfalls("airports", roles, for_roles=True)
