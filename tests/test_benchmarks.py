@@ -59,10 +59,13 @@ def test_a_graph_of_your_own_and_resuming(tmp_path):
 
 
 def test_the_report_refuses_a_peer_below_a_trivial_baseline_without_a_reason():
-    methods = {"popularity": [{"auc": 0.7}], "ProNE": [{"auc": 0.6}], "RFRL": [{"auc": 0.8}]}
+    scores = {"popularity": (0.7, 0.1), "ProNE": (0.6, 0.2), "RFRL": (0.8, 0.2)}
+    methods = {name: [{"auc": auc, "recall": recall}] for name, (auc, recall) in scores.items()}
     assert "ProNE. Most of imdb" in explained_shortfalls("imdb", methods)
     with pytest.raises(ValueError, match=r"\['ProNE'\] is below that of popularity"):
         explained_shortfalls("yelp", methods)
+    with pytest.raises(ValueError, match=r"Recall@20 of \['RFRL'\]"):
+        explained_shortfalls("imdb", methods | {"RFRL": [{"auc": 0.8, "recall": 0.05}]})
     roles = {"majority class": [{"accuracy": 0.6}], "HAWE": [{"accuracy": 0.5}]}
     with pytest.raises(ValueError, match=r"\['HAWE'\] is below that of majority class"):
         explained_shortfalls("airports", roles, for_roles=True)
