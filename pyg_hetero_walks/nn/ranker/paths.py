@@ -113,7 +113,8 @@ class PathSearch:
         return Allowed(np.empty(0, np.bool_), self._popular(np.r_[self.view.targets]))
 
     def _popular(self, targets: np.ndarray) -> np.ndarray:
-        return targets[np.argsort(-(self.prior * self.view.room)[targets], kind="stable")]
+        weight = self.prior[targets] * self.view.room[targets]
+        return targets[np.argsort(-weight, kind="stable")]
 
     def allow(self, targets: np.ndarray | None) -> Allowed:
         if targets is None:
